@@ -11,6 +11,7 @@ from tests.registry.shop import ESTIMATORS, new_registry, plan, sales, source
 
 def run_remotely(registry, adapter, session):
     run = {
+        "upstream": [],
         "name": "sales",
         "relations": registry.relations,
         "adapter": adapter,

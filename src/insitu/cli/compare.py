@@ -76,7 +76,7 @@ def _on_holdout(
     from insitu.training.comparison import measure_on_holdout
     from insitu.training.serving import load_scorer
 
-    plan = plan_of(registry.name, config, project.config.features)
+    plan = plan_of(registry.name, config)
     source = source_in(warehouse, config.train.input)
     models = [load_scorer(registry, version, plan.serving) for version in pair]
     measured, rows = measure_on_holdout(models, pair, source, plan)

@@ -28,7 +28,7 @@ from insitu.training.train import train
 def run_training(session: Any, run: Mapping[str, Any], settings: Mapping[str, Any], source: str) -> Any:
     """One row: `outcome` and `message`. A failure is recorded, and dbt shows it without a traceback."""
     connection, registry, root = _open(session, run)
-    plan = Plan.from_json(settings).downstream_of(run.get("upstream", ()))
+    plan = Plan.from_json(settings).downstream_of(run["upstream"])
     try:
         # Where the project is at hand, its file is newer than the copy in the generated model.
         code = Code.read(root, plan.recipe.estimator) if root else Code(source)
