@@ -24,7 +24,7 @@ _TELLING_ROWS = 100_000
 class RoomySpark(SparkWithFullJit):
     """The Python round trip fetches every row through the driver."""
 
-    settings = SparkWithFullJit.settings | {"spark.driver.memory": "4g"}
+    settings = SparkWithFullJit.settings | {"spark.driver.memory": "6g", "spark.driver.maxResultSize": "0"}
 
 
 @click.command()
@@ -46,9 +46,6 @@ def main(cases, engines, rows, repeats, orbital_seconds, orbital_cache, duckdb_m
             duck = started["duckdb"]
             duck.execute(f"SET memory_limit = {duck.dialect.text(duckdb_memory)}")
             duck.execute(f"SET temp_directory = {duck.dialect.text(str(duck.folder))}")
-        if "postgres" in started:
-            # Postgres copies orbital's expressions into each use, which can take hours.
-            started["postgres"].execute("SET statement_timeout = '90s'")
         if "spark" in started:
             # The JVM's first queries are slow, whoever runs them.
             CaseRun(chosen[0], 1, 0, None).measure(started["spark"], "spark", 1000)
@@ -81,6 +78,10 @@ class CaseRun:
         threads = int(target.partition(":")[2] or 2)
         if engine.name == "duckdb":
             engine.execute(f"SET threads = {threads}")
+        if engine.name == "postgres":
+            # Postgres copies orbital's expressions into each use, which can take hours.
+            seconds = 0 if self.case.family == "large" else 60 * max(1, count // 1_000_000)
+            engine.execute(f"SET statement_timeout = '{seconds}s'")
         # On one thread in this process, CPU time is the wall time of an idle machine, and far less noisy.
         clock = time.process_time if target == "duckdb:1" else time.perf_counter
         timed = partial(contenders.best_time, engine, repeats=self.repeats, clock=clock)

@@ -11,6 +11,8 @@ from insitu.model.embedded import outputs_in_order
 from insitu.model.verification import compare
 
 INPUT, RESULT = "scoring_input", "scoring_result"
+# Ten million rows of one-hot columns would not fit in memory.
+_BATCH = 1_000_000
 
 
 def best_time(engine, work, repeats, clock, enough_seconds=4):
@@ -47,25 +49,29 @@ def with_insitu(engine, model):
 
 
 def with_python(engine, pipeline, threads):
-    """Fetch through Arrow, predict once with the library, write back."""
+    """Fetch through Arrow, predict with the library, write back."""
     final = pipeline[-1]
     if "n_jobs" in final.get_params():
         final.set_params(n_jobs=threads)
     options = {"thread_count": threads} if type(final).__name__.startswith("CatBoost") else {}
 
+    def scored(rows):
+        frame = rows.drop_columns("id").to_pandas()
+        if is_classifier(pipeline):
+            shares = pipeline.predict_proba(frame, **options)
+            kept = range(1, 2) if shares.shape[1] == 2 else range(shares.shape[1])
+            columns = {f"probability_{n}": shares[:, n] for n in kept}
+            columns["prediction"] = pipeline.classes_[shares.argmax(axis=1)]
+        else:
+            columns = {"prediction": pipeline.predict(frame, **options)}
+        return pa.table({"id": rows["id"], **columns})
+
     def work():
         rows = engine.query(f"SELECT * FROM {INPUT}")
-        frame = rows.drop_columns("id").to_pandas()
         with threadpool_limits(threads), warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            if is_classifier(pipeline):
-                shares = pipeline.predict_proba(frame, **options)
-                kept = range(1, 2) if shares.shape[1] == 2 else range(shares.shape[1])
-                columns = {f"probability_{n}": shares[:, n] for n in kept}
-                columns["prediction"] = pipeline.classes_[shares.argmax(axis=1)]
-            else:
-                columns = {"prediction": pipeline.predict(frame, **options)}
-        engine.create(RESULT, pa.table({"id": rows["id"], **columns}))
+            parts = [scored(rows.slice(start, _BATCH)) for start in range(0, len(rows), _BATCH)]
+        engine.create(RESULT, pa.concat_tables(parts))
 
     return work
 
