@@ -26,7 +26,7 @@ def ensembles(graph):
 def test_no_pass_changes_an_answer(seed):
     graph, table = random_graph(seed)
     expected = answers(graph, table)
-    for apply in (*PASSES, split_large_trees):
+    for apply in PASSES:
         graph = apply(graph)
         check = compare(expected, answers(graph, table), 1e-13)
         assert check.ok, f"{apply.__name__}: {check}"
@@ -100,7 +100,7 @@ def test_a_large_tree_is_split_without_changing_a_bit():
     columns["x19"] = columns["x19"].round()
     forest = tuple(random_tree(rng, list(columns.values()), 12, 1) for _ in range(2))
     total = Trees(tuple(map(Input, columns)), forest, (math.pi,)).outputs()[0]
-    split = split_large_trees(Graph(tuple(map(Column, columns)), (Output("y", total),)))
-    assert max(tree.splits for tree in ensembles(split)[0].trees) <= MAX_SPLITS
-    before, after = evaluate([total, split.outputs[0].node], columns, 3000)
+    split = split_large_trees(total.trees)
+    assert max(tree.splits for tree in split.trees) <= MAX_SPLITS
+    before, after = evaluate([total, split.outputs()[0]], columns, 3000)
     assert before.tolist() == after.tolist()

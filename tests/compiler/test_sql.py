@@ -1,5 +1,6 @@
 import math
 from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
@@ -17,6 +18,7 @@ from insitu.sql.dialects import DIALECTS
 from insitu.sql.program import lower
 from insitu.sql.statement import select
 from insitu.sql.trees import arrays
+from insitu.sql.trees.split_tests import pivot_of
 from tests.compiler.graphs import (
     COLUMNS,
     random_features,
@@ -137,27 +139,65 @@ def test_a_tree_that_is_one_long_chain_stays_within_nesting_limits(engine):
     assert_engine_agrees(graph, Table(pa.table({"x": [*np.linspace(-1, 601, 40), None]})), engine)
 
 
-@pytest.mark.parametrize("seed", range(8))
-def test_deep_trees_walked_as_arrays_give_the_same_leaves(seed, duck, monkeypatch):
-    for name, value in {
-        "_FEWEST_SPLITS": 0,
-        "_FEWEST_SPLITS_A_TREE": 0,
-        "_LEVELS": 4,
-        "_RARE_SHARE": 1,
-    }.items():
+WALKERS = pytest.mark.engines("duckdb", "clickhouse", "spark")
+
+
+@pytest.fixture
+def small_trees_in_arrays(monkeypatch):
+    limits = {"_FEWEST_SPLITS": 0, "_FEWEST_SPLITS_A_TREE": 0, "_MOST_LEVELS": 4, "_RARE_SHARE": 1}
+    limits |= {"_FEWEST_SAVED": 0, "_LEAST_SHARE_SAVED": 0}
+    for name, value in limits.items():
         monkeypatch.setattr(arrays, name, value)
+    for dialect in DIALECTS.values():
+        monkeypatch.setitem(vars(dialect.budget), "splits_per_array_step", 1)
+
+
+@pytest.mark.parametrize(
+    "seed",
+    [
+        pytest.param(seed, marks=WALKERS if seed in (2, 3) else pytest.mark.engines("duckdb", "clickhouse"))
+        for seed in range(8)
+    ],
+)
+def test_deep_trees_walked_as_arrays_give_the_same_leaves(seed, engine, small_trees_in_arrays):
     graph, table = random_graph(seed, trees=(3, 140)[seed == 0], depth=(7, 3)[seed < 2])
-    assert "place_" in lower(graph, duck.dialect).ctes
-    assert_engine_agrees(graph, table, duck)
+    assert "place_" in lower(graph, engine.dialect).ctes
+    assert_engine_agrees(graph, table, engine)
 
 
-def test_a_fully_grown_forest_is_exact_and_mostly_arrays(duck):
+def test_a_pivot_sends_every_level_the_way_that_its_set_does():
+    level = Level((Input("word"),), ("a", "b", "c"))
+    positions, found = range(1, level.missing + 1), 0
+    for chosen in (each for size in range(6) for each in combinations(positions, size)):
+        if pivot := pivot_of((0, chosen, False), [level]):
+            at, go_left = pivot
+            assert tuple(n for n in positions if go_left[int(np.sign(n - at)) + 1]) == chosen
+            found += 1
+    # Either side of each of four gaps, and each of three inner levels alone or left out.
+    assert found == 2 * 4 + 2 * 3
+
+
+@WALKERS
+def test_a_fully_grown_forest_is_exact_and_mostly_arrays(engine):
     rng = np.random.default_rng(0)
-    rows = pd.DataFrame(rng.normal(size=(6000, 5)).round(2), columns=list("abcde")).mask(lambda x: x > 2)
-    forest = ExtraTreesClassifier(6, random_state=0).fit(rows, rng.integers(2, size=len(rows)))
-    model = assert_conforms(forest, rows.head(500) + 0.01, duck)
+    rows = pd.DataFrame(rng.normal(size=(10_000, 5)).round(2), columns=list("abcde")).mask(lambda x: x > 2)
+    forest = ExtraTreesClassifier(4, random_state=0).fit(rows, rng.integers(2, size=len(rows)))
+    model = assert_conforms(forest, rows.head(500) + 0.01, engine)
     splits = sum(tree.tree_.node_count // 2 for tree in forest.estimators_)
-    assert model.sql("rows").count("WHEN") < splits / 3
+    text = select(model.graph, "rows", engine.dialect).text
+    assert text.count("WHEN") + text.count("if(") < splits / 3
+
+
+@pytest.mark.parametrize("steps", [4, 12])
+def test_a_statement_ends_inside_a_walk_only_where_it_must(steps, duck, small_trees_in_arrays, monkeypatch):
+    dialect = replace(duck.dialect, budget=replace(duck.dialect.budget, steps=steps, tree_splits=100_000))
+    monkeypatch.setattr(duck, "dialect", dialect)
+    graph, table = random_graph(1, trees=300, depth=4)
+    *stages, _ = select(graph, "rows", dialect).statements("scored")
+    carried = ["values_" in text.rpartition(" AS (\n")[2].splitlines()[0] for _, text in stages]
+    assert stages
+    assert any(carried) == (steps == 4)
+    assert_engine_agrees(graph, table, duck)
 
 
 @pytest.mark.engines("postgres")
@@ -184,13 +224,15 @@ def test_a_model_that_fits_one_statement_only_when_compact_is_written_so():
     assert select(graph, "rows", narrow).as_one_statement() == compact.text != readable.text
 
 
-def test_a_refused_row_passes_from_arrays_into_a_layer(duck, monkeypatch):
-    for name, value in {"_FEWEST_SPLITS": 0, "_FEWEST_SPLITS_A_TREE": 0, "_RARE_SHARE": 1}.items():
-        monkeypatch.setattr(arrays, name, value)
-    rng, x = np.random.default_rng(0), Input("x")
-    tree = replace(random_tree(rng, [rng.normal(size=50)], 4, 6), categories={})
-    shares = Trees((x,), (tree,), (0.0,) * 6).outputs()
+@pytest.mark.engines("duckdb", "clickhouse")
+def test_a_refused_row_passes_from_arrays_into_a_layer(engine, small_trees_in_arrays):
+    rng, inputs = np.random.default_rng(0), tuple(map(Input, "abcde"))
+    tree = replace(random_tree(rng, rng.normal(size=(5, 50)), 4, 6), categories={})
+    shares = Trees(inputs, (tree,), (0.0,) * 6).outputs()
     total = ordered_sum(linear(shares, rng.normal(size=6)) ** 2 for _ in range(6))
-    graph = Graph((Column("x"),), (Output("total", total),), (Check(op("is_missing", x), "null", ("x",)),))
-    assert all(word in lower(graph, duck.dialect).ctes for word in ("place_", "INNER_PRODUCT"))
-    assert_engine_agrees(graph, Table(pa.table({"x": [0.1, None, -1.0]})), duck)
+    tests = [test for x in inputs for test in (op("is_missing", x), op("outside", x, -9, 9))]
+    checks = tuple(Check(test, "null", ()) for test in tests)
+    graph = Graph(tuple(map(Column, "abcde")), (Output("total", total),), checks)
+    assert all(word in lower(graph, engine.dialect).ctes.lower() for word in ("place_", "product("))
+    rows = pa.table(dict.fromkeys("abcde", (0.1, None, math.nan, math.inf, -1.0)))
+    assert_engine_agrees(graph, Table(rows), engine)

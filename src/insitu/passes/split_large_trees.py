@@ -7,25 +7,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from insitu.ir import Graph, Tree, Trees, rewrite
+from insitu.ir import Tree, Trees
 
 # About 130 KB of SQL, which leaves room in the smallest statement that an engine allows.
 MAX_SPLITS = 1500
 
 
-def split_large_trees(graph: Graph) -> Graph:
-    return rewrite(
-        graph,
-        lambda node: (
-            replace(node, trees=tuple(piece for tree in node.trees for piece in _pieces(tree)))
-            if isinstance(node, Trees)
-            else node
-        ),
-    )
+def split_large_trees(node: Trees, most_splits: int = MAX_SPLITS) -> Trees:
+    return replace(node, trees=tuple(piece for tree in node.trees for piece in _pieces(tree, most_splits)))
 
 
-def _pieces(tree: Tree) -> list[Tree]:
-    if tree.splits <= MAX_SPLITS:
+def _pieces(tree: Tree, most_splits: int) -> list[Tree]:
+    if tree.splits <= most_splits:
         return [tree]
     feature, left, right = tree.feature.tolist(), tree.left.tolist(), tree.right.tolist()
     # Leaves from left to right: a run of them shares most of its ancestors.
@@ -38,7 +31,7 @@ def _pieces(tree: Tree) -> list[Tree]:
             parents[left[node]] = parents[right[node]] = node
             stack += (right[node], left[node])
     pieces = []
-    for run in np.array_split(leaves, -(-len(leaves) // (MAX_SPLITS - 100))):
+    for run in np.array_split(leaves, -(-len(leaves) // (most_splits - 100))):
         kept = [-1] * len(feature)
         for node in run.tolist():
             while kept[node := parents[node]] < 0:

@@ -1,10 +1,12 @@
-"""A model's checks as one column: the number of the first that a row fails, or 0."""
+"""A model's checks as one column, which is 0 for a row that passes them all."""
 
 from collections.abc import Callable, Sequence
 
 from insitu.ir import Check, Const, Input, Node, Op
+from insitu.ir.missing import required_by
 from insitu.sql.dialects import Dialect
 from insitu.sql.dialects.record import literal
+from insitu.sql.operations import constant
 from insitu.sql.steps import Sql, Steps, column_sized, combine
 
 # A range this wide is the range of a number type, and almost every row is far inside it.
@@ -16,6 +18,7 @@ _MOST_COLUMNS = 100  # the sum nests once per column
 def first_failed(
     checks: Sequence[Check], condition_of: Callable[[Node], Sql], steps: Steps, dialect: Dialect
 ) -> Sql:
+    """The number of the first check that a row fails, from 1."""
     tests = [condition_of(check.condition) for check in checks]
     cases = [combine(f"\n      WHEN {test} THEN {number}", test) for number, test in enumerate(tests, 1)]
     groups = column_sized(cases)
@@ -25,6 +28,45 @@ def first_failed(
         text = f"CASE{shortcut}{''.join(map(str, group))}\n      ELSE {failed} END"
         failed = steps.store(combine(text, failed, *group), "failed_check", "checks")
     return failed
+
+
+def any_failed(
+    checks: Sequence[Check], condition_of: Callable[[Node], Sql], steps: Steps, dialect: Dialect
+) -> Sql:
+    """1 for a row that fails a check. It takes a third of the tests that naming the check does."""
+    screened, passes = screened_columns(checks), []
+    for check in checks:
+        match check.condition:
+            case Op(name="is_missing", args=(Input(name=name),)) if name in screened:
+                continue
+            case Op(name="outside", args=(Input(name=name), Const(value=low), Const(value=high))) if (
+                name in screened
+            ):
+                (column,) = reads = condition_of(check.condition).reads
+                bounds = f"{constant(low, dialect)} AND {constant(high, dialect)}"
+                passes.append(Sql(f"{column} BETWEEN {bounds}", reads, cost=1))
+            case condition:
+                passes.append(
+                    combine(f"NOT COALESCE({condition_of(condition)}, FALSE)", condition_of(condition))
+                )
+    failed = Sql("0")
+    for group in column_sized(passes):
+        tests = "\n      AND ".join(map(str, group))
+        text = f"CASE WHEN {tests}\n      THEN {failed} ELSE 1 END"
+        failed = steps.store(combine(text, failed, *group), "failed_check", "checks")
+    return failed
+
+
+def screened_columns(checks: Sequence[Check]) -> set[str]:
+    """Columns that must be present and within a range. One BETWEEN tests both, and NaN fails it too."""
+    required, bounded = required_by(checks), set()
+    for check in checks:
+        match check.condition:
+            case Op(name="outside", args=(Input(name=name) as column, Const(), Const())) if (
+                column in required
+            ):
+                bounded.add(name)
+    return bounded
 
 
 def _shortcut(checks: Sequence[Check], tests: Sequence[Sql], dialect: Dialect) -> str:

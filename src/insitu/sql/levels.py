@@ -85,7 +85,7 @@ def _from_table(table: list[float], level: Sql, steps: Steps, dialect: Dialect) 
 
 
 def element(values: Sequence[float], index: Sql, dialect: Dialect) -> Sql:
-    listed = ", ".join(constant(value, dialect) for value in values)
+    listed = ",".join(constant(value, dialect) for value in values)
     cost = 1 + len(values) // dialect.budget.array_values_per_split
     return combine(f"({dialect('element', listed, index.text)})", index, cost=cost, depth=3)
 

@@ -24,7 +24,7 @@ from insitu.ir.missing import may_be_missing, required_by
 from insitu.ir.operations import CONDITIONS
 from insitu.sql import levels
 from insitu.sql.dialects import Dialect
-from insitu.sql.failed_checks import first_failed
+from insitu.sql.failed_checks import any_failed, first_failed
 from insitu.sql.operations import INLINE, STAGED, constant, repeats_arguments
 from insitu.sql.portable import engines_of
 from insitu.sql.steps import STEP_COST, Sql, Steps, combine
@@ -87,9 +87,9 @@ class Lowering:
         cases = " ".join(f"WHEN {number} THEN {label}" for number, label in enumerate(labels))
         return combine(f"CASE {position} {cases} END", position, cost=len(labels), has_text=True)
 
-    def problem(self) -> Sql:
-        """The number of the first check that a row fails, or 0."""
-        return first_failed(self._graph.checks, self._condition, self.steps, self._dialect)
+    def problem(self, numbered: bool) -> Sql:
+        failed = first_failed if numbered else any_failed
+        return failed(self._graph.checks, self._condition, self.steps, self._dialect)
 
     def _lower(self, node: Node) -> Sql:
         match node:

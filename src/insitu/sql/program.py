@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from insitu.errors import TooLargeError
-from insitu.ir import Check, Column, Graph, Trees, walk
+from insitu.ir import Check, Column, Graph, Node, Trees, rewrite, walk
 from insitu.ir.graph import ColumnKind
 from insitu.passes import optimize
 from insitu.passes.split_large_trees import split_large_trees
@@ -13,7 +13,7 @@ from insitu.sql.dialects import Dialect
 from insitu.sql.lowering import Lowering
 from insitu.sql.portable import engines_of
 from insitu.sql.steps import Cte, combine
-from insitu.sql.trees.arrays import suits_arrays
+from insitu.sql.trees.arrays import most_splits_in_arrays, suits_arrays
 from insitu.sql.trees.sort_key import worth_sorting
 
 PROBLEM = "insitu_problem"
@@ -52,24 +52,19 @@ class Program:
         return f"{self.cut_prefix}{dialect_name} "
 
 
-def lower(graph: Graph, dialect: Dialect, kept: str = "", *, compact: bool = False) -> Program:
-    """`kept` is written at the head of every select list: columns to pass through, each with its comma."""
+def lower(
+    graph: Graph, dialect: Dialect, kept: str = "", *, compact: bool = False, numbers_problems: bool = True
+) -> Program:
+    """`kept` is written at the head of every select list: columns to pass through, each with its comma.
+
+    Without `numbers_problems`, the problem of a row that fails any check is 1.
+    """
     sorts = worth_sorting(graph, dialect)
-    graph = optimize(graph)
-    ensembles = (node for node in walk(graph.roots()) if isinstance(node, Trees))
-    if in_arrays := {node for node in ensembles if suits_arrays(node, dialect)}:
-        program = _program(graph, Lowering(graph, dialect, compact, sorts, in_arrays), dialect, kept)
-        # A table between two statements would hold the arrays once for every row.
-        if program.sizes[dialect.name].statements == 1:
-            return program
-    graph = split_large_trees(graph)
-    return _program(graph, Lowering(graph, dialect, compact, sorts, set()), dialect, kept)
-
-
-def _program(graph: Graph, lowering: Lowering, dialect: Dialect, kept: str) -> Program:
+    graph, in_arrays = _with_trees_sized(optimize(graph), dialect)
+    lowering = Lowering(graph, dialect, compact, sorts, in_arrays)
     outputs = {output.name: lowering.steps.names.claim(f"y_{output.name}") for output in graph.outputs}
     results = {outputs[output.name]: lowering.output(output) for output in graph.outputs}
-    results[PROBLEM], fence = lowering.problem(), dialect("fence")
+    results[PROBLEM], fence = lowering.problem(numbers_problems), dialect("fence")
     is_heavy = len(graph.checks) > _FEW_CHECKS or any(isinstance(node, Trees) for node in walk(graph.roots()))
     if is_heavy and dialect("behind_filter_fence", PROBLEM) != PROBLEM:
         fence += dialect("filter_fence")
@@ -106,6 +101,21 @@ def read_input(kind: ColumnKind, column: str, dialect: Dialect, may_be_boolean: 
     return dialect("read_number" if may_be_boolean else "read_double", column)
 
 
+def _with_trees_sized(graph: Graph, dialect: Dialect) -> tuple[Graph, set[Trees]]:
+    """A graph in which every tree fits a statement, and those of its ensembles that go in arrays."""
+    in_arrays = set()
+
+    def sized(node: Node) -> Node:
+        if not isinstance(node, Trees):
+            return node
+        if not suits_arrays(node, dialect):
+            return split_large_trees(node)
+        in_arrays.add(node := split_large_trees(node, most_splits_in_arrays(dialect)))
+        return node
+
+    return rewrite(graph, sized), in_arrays
+
+
 def _length(cte: Cte, engine: Dialect, estimated: bool) -> int:
     length = len(cte.text.encode(errors="replace"))
     if not estimated:
@@ -120,13 +130,14 @@ def _length(cte: Cte, engine: Dialect, estimated: bool) -> int:
 def _cuts(ctes: Sequence[Cte], lengths: Sequence[int], engine: Dialect) -> list[int]:
     """The CTEs after which a statement must end."""
     cuts: list[int] = []
-    length = cost = count = 0
-    for index, cte in enumerate(ctes):
-        length, cost, count = length + lengths[index], cost + cte.cost, count + 1
-        budget = engine.budget
-        if count > 1 and (
-            length > budget.text_bytes - _RESERVED_BYTES or cost > budget.tree_splits or count > budget.steps
+    budget, start = engine.budget, 0
+    for end in range(1, len(ctes)):
+        while start < end and (
+            sum(lengths[start : end + 1]) > budget.text_bytes - _RESERVED_BYTES
+            or sum(cte.cost for cte in ctes[start : end + 1]) > budget.tree_splits
+            or end - start >= budget.steps
         ):
-            cuts.append(index - 1)
-            length, cost, count = lengths[index], cte.cost, 1
+            narrow = (index for index in range(start, end) if not ctes[index].holds_array)
+            cuts.append(max(narrow, default=end - 1))
+            start = cuts[-1] + 1
     return cuts

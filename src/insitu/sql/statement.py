@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from insitu.errors import InsituError, TooLargeError
-from insitu.ir import Check, Column, Const, Graph, Input, Op
-from insitu.ir.missing import required_by
+from insitu.ir import Column, Graph
 from insitu.sql.dialects import Dialect
+from insitu.sql.failed_checks import screened_columns
 from insitu.sql.program import PROBLEM, Program, lower, read_input
 from insitu.sql.steps import RESULT, SOURCE
 from insitu.sql.trees.sort_key import worth_sorting
@@ -65,14 +65,16 @@ def select(
     # Users of an engine that keeps rows in order rely on it, so a sort for speed is undone at the end.
     if sorts := worth_sorting(graph, dialect):
         kept["input_order"] = "ROW_NUMBER() OVER ()"
-    program = lower(graph, dialect, "".join(f"{alias}, " for alias in kept), compact=compact)
+    program = lower(
+        graph, dialect, "".join(f"{alias}, " for alias in kept), compact=compact, numbers_problems=False
+    )
 
     read = [f"{value} AS {alias}" for alias, value in kept.items()]
-    screened = _refused_when_nan(program.checks)
+    screened = screened_columns(program.checks)
     for source, alias in program.inputs.items():
         sql = _column(source.name, dialect)
         value = read_column(source, sql) if read_column else read_input(source.kind, sql, dialect)
-        if source.name in screened and "nan_is_largest" in dialect.traits:
+        if source.name in screened and "carries_nan" in dialect.traits:
             value = dialect("to_double", sql)
         read.append(f"{value} AS {alias}")
     for name, alias in program.outputs.items():
@@ -93,16 +95,6 @@ def select(
         if smaller.program.sizes[dialect.name].statements == 1:
             return smaller
     return statement
-
-
-def _refused_when_nan(checks: Sequence[Check]) -> set[str]:
-    """Columns in which NaN need not be read as NULL: a row with either has no outputs."""
-    required, bounded = required_by(checks), set()
-    for check in checks:
-        match check.condition:
-            case Op(name="outside", args=(Input(name=name) as column, _, Const())) if column in required:
-                bounded.add(name)
-    return bounded
 
 
 def _column(name: str, dialect: Dialect) -> str:

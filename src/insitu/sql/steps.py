@@ -93,6 +93,7 @@ class Cte:
     text: str
     cost: int
     columns: int
+    holds_array: bool
 
 
 class Steps:
@@ -107,6 +108,7 @@ class Steps:
         self._step_of: dict[str, int] = {}
         self._stored: dict[str, Sql] = {}
         self._shared: set[str] = set()
+        self._arrays: set[str] = set()
         self.after_sorting = 1
 
     def source_column(self, wanted: str) -> Sql:
@@ -129,6 +131,12 @@ class Steps:
         self._step_of[name] = index
         self._stored[sql.text] = Sql(name, frozenset({name}))
         return self._stored[sql.text]
+
+    def store_array(self, sql: Sql, wanted: str, not_before: int) -> Sql:
+        """Like `store`, for a column that is slow to write to a table between two statements."""
+        stored = self.store(sql, wanted, "trees", not_before)
+        self._arrays.add(stored.text)
+        return stored
 
     def share(self, test: Sql, wanted: str) -> Sql | None:
         """A column for a test that trees repeat, or None once there are as many as a step should carry."""
@@ -169,7 +177,7 @@ class Steps:
                 head = dialect("step_start") + head
             source = _source(names[index - 1], step.order_by, dialect, last_fence * (step is last))
             text = f"{names[index]} AS (\n  {head}{_select_list(carried, columns, dialect)}\n  {source}\n)"
-            ctes.append(Cte(names[index], text, step.cost, len(needed)))
+            ctes.append(Cte(names[index], text, step.cost, len(needed), bool(self._arrays & needed)))
             needed = set(carried).union(*(sql.reads for sql in [*columns.values(), step.order_by] if sql))
         return ctes[::-1]
 

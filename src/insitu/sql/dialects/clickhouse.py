@@ -31,6 +31,7 @@ CLICKHOUSE = Dialect(
         # A CASE masks the rows for each branch, and for all that the branch reads, at ten times the cost of
         # computing every branch. `if` over plain columns and an array's element do not.
         either="if({0}, {1}, {2})",
+        inner_product="arrayDotProduct(CAST([{0}] AS Array(Float64)), [{1}])",
         unless_failed="[{0}, NULL][1 + ({1} != 0)]",
         # The fourth run of a query would compile its trees, which takes longer than scoring millions of rows.
         before_scoring="SET short_circuit_function_evaluation = 'disable', compile_expressions = 0",
@@ -54,7 +55,16 @@ CLICKHOUSE = Dialect(
         sample_deviation="stddevSampStable({0})",
         quantile="quantileExactInclusive({1})({0})",
     ),
-    traits=frozenset({"computes_all_branches", "tuning_reaches_views"}),
+    traits=frozenset(
+        {
+            "carries_nan",
+            "computes_all_branches",
+            "packs_layers",
+            "pays_per_split",
+            "tuning_reaches_views",
+            "walks_arrays",
+        }
+    ),
     # max_query_size is 262,144 bytes and max_ast_elements 50,000. A query cannot raise either.
     # An array of numbers is one element.
     budget=Budget(text_bytes=240_000, tree_splits=4_000, steps=80, columns=2_000, array_values_per_split=100),

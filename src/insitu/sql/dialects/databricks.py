@@ -8,7 +8,7 @@ DATABRICKS = replace(
     SPARK,
     name="databricks",
     adapters=("databricks",),
-    traits=frozenset({"keeps_snapshots", "python_models"}),
+    traits=frozenset({"keeps_snapshots", "pays_per_split", "python_models", "walks_arrays"}),
     # A SQL warehouse refuses Spark's own settings.
     spellings={**SPARK.spellings, "before_scoring": "", "after_scoring": ""},
 )

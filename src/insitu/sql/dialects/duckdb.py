@@ -11,6 +11,7 @@ DUCKDB = Dialect(
         may_be_boolean="TYPEOF({0}) = 'BOOLEAN'",
         # One string is parsed and planned far faster than as many constants.
         element="CAST('[{0}]' AS DOUBLE[])[{1}]",
+        integer_element="CAST('[{0}]' AS INTEGER[])[{1}]",
         inner_product="LIST_INNER_PRODUCT([{0}], CAST('[{1}]' AS DOUBLE[]))",
         hash_row="CAST(HASH({0}) >> 1 AS BIGINT)",
         is_date="(TYPEOF({0}) = 'DATE')",
@@ -21,10 +22,10 @@ DUCKDB = Dialect(
     ),
     traits=frozenset(
         {
+            "carries_nan",
             "clusters_rows",
             "commits",
             "keeps_snapshots",
-            "nan_is_largest",
             "packs_layers",
             "pays_per_branch",
             "python_models",

@@ -26,6 +26,8 @@ class Budget:
     columns: int
     # How many of an array's numbers count as one split.
     array_values_per_split: int = 4
+    # With the trait `pays_per_split`, how many splits take as long as one step through arrays.
+    splits_per_array_step: int = 10
 
 
 @dataclass(frozen=True)

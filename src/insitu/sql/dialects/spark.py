@@ -13,7 +13,11 @@ SPARK = Dialect(
         narrow="CAST({0} AS FLOAT)",
         divide_integers="({0} DIV NULLIF({1}, 0))",
         hash_text="CAST(CONV(SUBSTR($md5, 1, 8), 16, 10) AS BIGINT)",
-        element="ELEMENT_AT(ARRAY({0}), CAST({1} AS INT))",
+        # One string is parsed and planned far faster than as many constants.
+        element="ELEMENT_AT(CAST(SPLIT('{0}', ',') AS ARRAY<DOUBLE>), CAST({1} AS INT))",
+        integer_element="ELEMENT_AT(CAST(SPLIT('{0}', ',') AS ARRAY<INT>), {1})",
+        array_of="ARRAY({0})",
+        item_of="ELEMENT_AT({0}, {1})",
         # Whole-stage code puts all trees in one method, too long for the JVM to compile to machine code.
         before_scoring="SET spark.sql.codegen.wholeStage = false",
         after_scoring="RESET spark.sql.codegen.wholeStage",
@@ -44,9 +48,16 @@ SPARK = Dialect(
         count_days="COALESCE(BIT_COUNT(BIT_OR(SHIFTLEFT(1L, CAST({0} & 31 AS INT)))), 0)",
         distinct_rows="SELECT DISTINCT CAST(STRUCT(*) AS STRING) AS content FROM {0}",
     ),
-    traits=frozenset({"drops_before_rebuild"}),
+    traits=frozenset({"drops_before_rebuild", "pays_per_split", "walks_arrays"}),
     # The default driver, of 1 GB, runs out of memory at 20,000 splits.
-    budget=Budget(text_bytes=4_000_000, tree_splits=6_000, steps=100, columns=2_000),
+    budget=Budget(
+        text_bytes=4_000_000,
+        tree_splits=6_000,
+        steps=100,
+        columns=2_000,
+        array_values_per_split=100,
+        splits_per_array_step=20,
+    ),
     # Spark replaces ${name} with a setting or an environment variable, even inside a string.
     text_escapes=(*BACKSLASH_ESCAPES, ("${", "\\u0024{")),
     name_escapes=(("`", "``"),),

@@ -50,6 +50,10 @@ SPELLINGS = {
     "hash_text": "CAST('0x' || SUBSTR($md5, 1, 8) AS $integer_type)",  # the MD5's first 32 bits, unsigned
     # --- Scoring
     "element": "[{0}][{1}]",  # {0} lists `literal`s with commas between; {1} counts from 1 and is never NULL
+    # With `walks_arrays`: the same for whole numbers, an array of the doubles {0}, and its item {1}
+    "integer_element": "[{0}][{1}]",
+    "array_of": "[{0}]",
+    "item_of": "{0}[{1}]",
     "either": "CASE WHEN {0} THEN {1} ELSE {2} END",
     "unless_failed": "CASE WHEN {1} = 0 THEN {0} END",  # the column {0}, or NULL where {1} is not 0
     "inner_product": "",  # with `packs_layers`: of the columns {0} and the `literal`s {1}, none of them NULL
@@ -147,9 +151,10 @@ TRAITS = {
     "python_models": "The engine's dbt adapter runs Python models. dbt-spark does so on Databricks alone.",
     "commits": "The dbt adapter opens a transaction for a materialization, which must commit it.",
     "pays_per_branch": "Each WHEN that rows reach costs far more than arithmetic, and overflow is no error.",
-    "nan_is_largest": "NaN compares above infinity, and any number can be cast straight to a double.",
+    "carries_nan": "Scoring raises no error for NaN, and any number can be cast straight to a double.",
     "sums_following_rows": "A window frame may end at UNBOUNDED FOLLOWING at no extra cost.",
-    "walks_arrays": "Arrays are written as in DuckDB, and a constant one in a column is not copied per row.",
+    "walks_arrays": "A large constant array costs little to plan, and is not copied for each row.",
+    "pays_per_split": "Every split costs to compile or to run, even one that no row reaches.",
     "packs_layers": "An inner product of lists is faster than its terms written out.",
     "computes_all_branches": "Every row computes every branch, so narrow branches are faster.",
     "clusters_rows": "Trees run faster when rows that take the same path are next to each other.",

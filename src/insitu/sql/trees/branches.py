@@ -14,7 +14,15 @@ _NESTING_BY_COVER = 24
 _DEEPEST_IFS = 40
 
 
-def tree_case(tree: Tree, leaves: Sequence[str], tests: SplitTests, dialect: Dialect, indented: bool) -> Sql:
+def tree_branches(
+    tree: Tree, leaves: Sequence[str], tests: SplitTests, dialect: Dialect, indented: bool = False
+) -> Sql:
+    if "computes_all_branches" in dialect.traits and tree.heights()[0] <= _DEEPEST_IFS:
+        return _ifs(tree, leaves, tests, dialect)
+    return _case(tree, leaves, tests, dialect, indented)
+
+
+def _case(tree: Tree, leaves: Sequence[str], tests: SplitTests, dialect: Dialect, indented: bool) -> Sql:
     """The rarer branch goes under THEN, and the other carries on as further WHENs of the same CASE.
 
     Most rows then stay in one flat CASE, and the engine copies no result up through nested ones.
@@ -44,10 +52,8 @@ def tree_case(tree: Tree, leaves: Sequence[str], tests: SplitTests, dialect: Dia
     return Sql(text, frozenset(reads), cost=sizes[0], depth=1)
 
 
-def tree_ifs(tree: Tree, leaves: Sequence[str], tests: SplitTests, dialect: Dialect) -> Sql | None:
-    """A two-way choice for every split, or None for a tree too deep to nest."""
-    if tree.heights()[0] > _DEEPEST_IFS:
-        return None
+def _ifs(tree: Tree, leaves: Sequence[str], tests: SplitTests, dialect: Dialect) -> Sql:
+    """A two-way choice for every split."""
     splits, left, right = splits_of(tree), tree.left.tolist(), tree.right.tolist()
     reads: set[str] = set()
 

@@ -6,7 +6,7 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-from insitu.ir import Level, Tree, Trees
+from insitu.ir import Level, Node, Tree, Trees
 from insitu.sql.dialects.record import literal
 from insitu.sql.levels import is_among
 from insitu.sql.steps import Sql, Steps, combine
@@ -20,6 +20,9 @@ _WORDS = {"<=": "le", ">=": "ge", "<>": "ne", "<": "lt", ">": "gt", "=": "eq"}
 # A feature, its threshold or the positions that go left, and whether a missing value goes left.
 Split = tuple[int, float | Sequence[float], bool]
 
+# A number, and whether values below it, at it and above it go left.
+Pivot = tuple[float, tuple[bool, bool, bool]]
+
 # The column to compare for a feature, given the infinity that a NULL must count as, or None.
 ColumnFor = Callable[[int, float | None], Sql]
 
@@ -32,14 +35,26 @@ def splits_of(tree: Tree) -> list[Split]:
     return list(zip(tree.feature.tolist(), conditions, tree.missing_left.tolist(), strict=True))
 
 
-def is_comparison(split: Split) -> bool:
-    return isinstance(split[1], float) and math.isfinite(split[1])
+def pivot_of(split: Split, features: Sequence[Node]) -> Pivot | None:
+    """None for a split that no single number decides, such as one by a scattered set of levels."""
+    index, condition, _ = split
+    if isinstance(condition, float):
+        return (condition, (True, True, False)) if math.isfinite(condition) else None
+    level, chosen = features[index], set(map(int, condition))
+    assert isinstance(level, Level)
+    first, last = 1 in chosen, level.missing in chosen
+    unlike_first = chosen if not first else set(range(1, level.missing + 1)) - chosen
+    at = min(unlike_first, default=1)
+    if len(unlike_first) == (1 if first == last else level.missing + 1 - at):
+        return float(at), (first, not first, last)
+    return None
 
 
 class SplitTests:
-    def __init__(self, node: Trees, column_for: ColumnFor, steps: Steps) -> None:
+    def __init__(self, node: Trees, column_for: ColumnFor, steps: Steps, shares: bool) -> None:
         self._features, self._column_for, self._steps = node.args, column_for, steps
-        counts = Counter(split for tree in node.trees for split in splits_of(tree) if split[0] >= 0)
+        trees = node.trees if shares else ()
+        counts = Counter(split for tree in trees for split in splits_of(tree) if split[0] >= 0)
         self._shared = {split for split, count in counts.most_common(_MOST_SHARED) if count >= _SHARED_FROM}
         self._written: dict[tuple[Split, bool], Sql] = {}
 
@@ -53,14 +68,16 @@ class SplitTests:
             self._written[split, left] = test
         return test
 
-    def as_comparison(self, split: Split) -> tuple[Sql, float]:
-        """A number that is above the threshold just where a row goes right, and that threshold."""
-        index, condition, missing_left = split
-        if is_comparison(split):
-            assert isinstance(condition, float)
-            return self._column_for(index, -math.inf if missing_left else math.inf), condition
+    def as_comparison(self, split: Split) -> tuple[Sql, Pivot]:
+        """A number to compare with a pivot. It is NULL only in a row that fails a check."""
+        index, _, missing_left = split
+        if pivot := pivot_of(split, self._features):
+            is_level = isinstance(self._features[index], Level)
+            return self._column_for(
+                index, None if is_level else -math.inf if missing_left else math.inf
+            ), pivot
         test = self.goes(split, left=True)
-        return combine(f"CASE WHEN {test} THEN 0e0 ELSE 1e0 END", test), 0.0
+        return combine(f"CASE WHEN {test} THEN 0 ELSE 1 END", test), (0.0, (True, True, False))
 
     def _write(self, split: Split, left: bool) -> Sql:
         index, condition, missing_left = split

@@ -14,10 +14,10 @@ from insitu.sql.dialects import Dialect
 from insitu.sql.dialects.record import literal
 from insitu.sql.levels import element
 from insitu.sql.steps import STEP_COST, Sql, Steps, combine
-from insitu.sql.trees.arrays import TreeArrays
-from insitu.sql.trees.branches import tree_case, tree_ifs
+from insitu.sql.trees.arrays import TreeArrays, share_of_statement
+from insitu.sql.trees.branches import tree_branches
 from insitu.sql.trees.split_tests import ColumnFor, SplitTests
-from insitu.sql.trees.symmetric import tree_index
+from insitu.sql.trees.symmetric import is_symmetric, tree_index
 
 # A sum in order nests once per tree, and three times where every partial sum is rounded.
 _TREES_PER_SUM = 128
@@ -35,16 +35,17 @@ class TreeSums:
         in_arrays: bool,
     ):
         self._node, self._steps, self._dialect, self._in_arrays = node, steps, dialect, in_arrays
-        self._tests = SplitTests(node, column_for, steps)
+        # An engine that pays for every split pays as well for each column that a walk's many steps carry.
+        shares = not (in_arrays and "pays_per_split" in dialect.traits)
+        self._tests = SplitTests(node, column_for, steps, shares)
         self._is_small = sum(tree.splits for tree in node.trees) <= STEP_COST
-        self._branchless = "computes_all_branches" in dialect.traits
         self._indented = self._is_small and not compact
 
     def totals(self, outputs: Sequence[int]) -> list[Sql]:
         """Each of these outputs' totals. The last additions stay expressions, so a CASE can skip them."""
         starts = [self._leaf(start) if self._node.trees else start for start in self._node.start]
         totals = [Sql(f"({literal(starts[output])})") for output in outputs]
-        groups, first_step = list(self._groups()), self._steps.after_sorting
+        groups, first_step = list(self._groups(outputs)), self._steps.after_sorting
         for number, group in enumerate(groups, 1):
             if self._in_arrays:
                 terms = self._through_arrays(group, outputs, first_step)
@@ -54,21 +55,25 @@ class TreeSums:
             totals = [self._add(list(row)) for row in zip(totals, *terms, strict=True)]
             if number < len(groups):
                 totals = [self._steps.store(total, "running_sum_", "sums") for total in totals]
-                # The next trees start beside these sums, so few columns are alive at a time.
-                first_step = self._steps.after(totals) - 1
+                # The next trees start beside these sums, so few columns are alive at a time. Arrays start
+                # after them, which leaves a place to end a statement.
+                first_step = self._steps.after(totals) - (not self._in_arrays)
         return totals
 
-    def _groups(self) -> Iterator[list[Tree]]:
+    def _groups(self, outputs: Sequence[int]) -> Iterator[list[Tree]]:
         most = _FLOAT32_TREES_PER_SUM if self._node.float32 else _TREES_PER_SUM
         group: list[Tree] = []
-        cost = 0
+        filled = 0.0
         for tree in self._node.trees:
-            is_full = cost + tree.splits + 1 > STEP_COST * self._steps.scale - most and not self._in_arrays
-            if group and (len(group) == most or is_full):
+            if self._in_arrays:
+                share = share_of_statement(tree, outputs, self._dialect)
+            else:
+                share = (tree.splits + 1) / (STEP_COST * self._steps.scale - most)
+            if group and (len(group) == most or filled + share > 1):
                 yield group
-                group, cost = [], 0
+                group, filled = [], 0.0
             group.append(tree)
-            cost += tree.splits + 1
+            filled += share
         if group:
             yield group
 
@@ -77,7 +82,10 @@ class TreeSums:
         values = np.where(tree.feature[:, None] < 0, tree.value[:, outputs], 0.0)
         if not tree.splits:
             return [Sql(f"({literal(self._leaf(value))})") for value in values[0].tolist()]
-        if self._branchless:
+        if "pays_per_split" in self._dialect.traits and is_symmetric(tree):
+            position, ends = tree_index(tree, self._tests)
+            return self._elements(values[ends], self._steps.store(position, "tree_", "trees", first_step))
+        if "computes_all_branches" in self._dialect.traits:
             return self._looked_up(tree, values, first_step)
         exceptions = None
         if len(outputs) == 2 and not self._node.float32:
@@ -90,9 +98,6 @@ class TreeSums:
 
     def _looked_up(self, tree: Tree, values: Floats, first_step: int) -> list[Sql]:
         """The tree gives a small whole number, and each output has an array of its leaves."""
-        if self._branchless and (indexed := tree_index(tree, self._tests)):
-            position, leaves = indexed
-            return self._elements(values[leaves], self._steps.store(position, "tree_", "trees", first_step))
         distinct, numbers = _numbered_leaves(tree, values)
         return self._elements(distinct, self._walk(tree, list(map(str, numbers.tolist())), first_step))
 
@@ -110,9 +115,8 @@ class TreeSums:
         ]
 
     def _walk(self, tree: Tree, leaves: list[str], first_step: int) -> Sql:
-        case = tree_ifs(tree, leaves, self._tests, self._dialect) if self._branchless else None
-        case = case or tree_case(tree, leaves, self._tests, self._dialect, self._indented)
-        return self._steps.store(case, "tree_", "trees", first_step)
+        branches = tree_branches(tree, leaves, self._tests, self._dialect, self._indented)
+        return self._steps.store(branches, "tree_", "trees", first_step)
 
     def _leaf(self, value: float) -> float:
         if value and self._node.float32:

@@ -5,18 +5,20 @@ import numpy as np
 from insitu.ir import Tree
 from insitu.ir.tree import Indices
 from insitu.sql.steps import Sql, combine
-from insitu.sql.trees.split_tests import SplitTests, splits_of
+from insitu.sql.trees.split_tests import Split, SplitTests, splits_of
 
 _MOST_TESTS = 10
 
 
-def tree_index(tree: Tree, tests: SplitTests) -> tuple[Sql, Indices] | None:
-    """A position from 1, with a binary digit per test, and the leaf at each. None if a walk is as short."""
-    splits = splits_of(tree)
-    inner = np.flatnonzero(tree.feature >= 0).tolist()
-    digits = {split: digit for digit, split in enumerate(dict.fromkeys(splits[node] for node in inner))}
-    if len(digits) > _MOST_TESTS or len(inner) < max(2 * len(digits), 2 ** len(digits) // 4):
-        return None
+def is_symmetric(tree: Tree) -> bool:
+    """Whether the table is small, and its tests far fewer than the tree's splits."""
+    tests = len(_digits(tree))
+    return tests <= _MOST_TESTS and tree.splits >= max(2 * tests, 2**tests // 4)
+
+
+def tree_index(tree: Tree, tests: SplitTests) -> tuple[Sql, Indices]:
+    """A position from 1, with a binary digit per test, and the leaf at each."""
+    splits, digits = splits_of(tree), _digits(tree)
     digit_at = np.array([digits.get(split, 0) for split in splits])
     positions = np.arange(2 ** len(digits))
     nodes = np.zeros_like(positions)
@@ -26,3 +28,8 @@ def tree_index(tree: Tree, tests: SplitTests) -> tuple[Sql, Indices] | None:
     lefts = [tests.goes(split, left=True) for split in digits]
     terms = (f"CASE WHEN {test} THEN {2**digit} ELSE 0 END" for digit, test in enumerate(lefts))
     return combine(f"(1 + {' + '.join(terms)})", *lefts, cost=len(lefts), depth=len(lefts)), nodes
+
+
+def _digits(tree: Tree) -> dict[Split, int]:
+    distinct = dict.fromkeys(split for split in splits_of(tree) if split[0] >= 0)
+    return {split: digit for digit, split in enumerate(distinct)}
