@@ -188,6 +188,17 @@ def test_a_fully_grown_forest_is_exact_and_mostly_arrays(engine):
     assert text.count("WHEN") + text.count("if(") < splits / 3
 
 
+@WALKERS
+def test_a_refused_row_whose_infinities_cancel_stops_no_walk(engine, small_trees_in_arrays):
+    rng, x, y = np.random.default_rng(0), Input("x"), Input("y")
+    features = tuple(x * weight - y for weight in (1, 2, 3, 4, 5))
+    tree = replace(random_tree(rng, rng.normal(size=(5, 50)), 4, 1), categories={})
+    output = Output("leaf", Trees(features, (tree,)).outputs()[0])
+    graph = Graph((Column("x"), Column("y")), (output,), (Check(op("outside", x, -9, 9), "range", ()),))
+    assert "place_" in lower(graph, engine.dialect).ctes
+    assert_engine_agrees(graph, Table(pa.table({"x": [0.1, math.inf], "y": [0.2, math.inf]})), engine)
+
+
 @pytest.mark.parametrize("steps", [4, 12])
 def test_a_statement_ends_inside_a_walk_only_where_it_must(steps, duck, small_trees_in_arrays, monkeypatch):
     dialect = replace(duck.dialect, budget=replace(duck.dialect.budget, steps=steps, tree_splits=100_000))

@@ -46,9 +46,8 @@ def any_failed(
                 bounds = f"{constant(low, dialect)} AND {constant(high, dialect)}"
                 passes.append(Sql(f"{column} BETWEEN {bounds}", reads, cost=1))
             case condition:
-                passes.append(
-                    combine(f"NOT COALESCE({condition_of(condition)}, FALSE)", condition_of(condition))
-                )
+                fails = condition_of(condition)
+                passes.append(combine(f"NOT COALESCE({fails}, FALSE)", fails))
     failed = Sql("0")
     for group in column_sized(passes):
         tests = "\n      AND ".join(map(str, group))

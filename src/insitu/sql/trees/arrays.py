@@ -105,10 +105,14 @@ class TreeArrays:
         return self._store(first, "tree_"), arrays
 
     def _values(self) -> Sql:
-        """All that the walks compare. A row with a NULL there has failed a check, so any leaf will do."""
+        """All that the walks compare. A row with NULL or NaN there failed a check, so any leaf will do."""
         if not self._positions:
             return Sql("")
-        listed = self._dialect("array_of", ", ".join(f"COALESCE({value}, 0e0)" for value in self._positions))
+        dialect = self._dialect
+        numbers = [value.text for value in self._positions]
+        if "carries_nan" not in dialect.traits:
+            numbers = [dialect("read_double", number) for number in numbers]
+        listed = dialect("array_of", ", ".join(f"COALESCE({number}, 0e0)" for number in numbers))
         return self._steps.store_array(combine(listed, *self._positions), "values_", self._first_step)
 
     def _step(self, place: Sql, values: Sql, positions: str, pivots: str, following: str) -> Sql:
@@ -145,9 +149,8 @@ def _lower_levels(tree: Tree, dialect: Dialect) -> list[Indices]:
 def _costs(heights: Indices, dialect: Dialect) -> Indices:
     """What a tree costs, in splits, with none of its levels in arrays, with one, with two..."""
     at_height = np.bincount(heights)
-    return (
-        len(heights) - at_height.cumsum() + dialect.budget.splits_per_array_step * np.arange(len(at_height))
-    )
+    staying = len(heights) - at_height.cumsum()
+    return staying + dialect.budget.splits_per_array_step * np.arange(len(at_height))
 
 
 def _children(tree: Tree, nodes: Indices) -> Indices:
