@@ -8,10 +8,12 @@ import os
 import numpy as np
 import pandas as pd
 import pytest
+from lightgbm import LGBMRegressor
 from sklearn.ensemble import ExtraTreesRegressor, RandomForestClassifier
 
 import insitu
 from insitu.project.warehouse import connect
+from insitu.sql.program import lower
 
 TRAINING_ROWS = int(os.environ.get("INSITU_LARGE_ROWS", 400))
 CONFIG = """
@@ -61,6 +63,26 @@ def test_they_build_and_are_exact(generated, estimators, engine):
     np.testing.assert_allclose(many["prediction"], estimators["many"].predict(rows), rtol=1e-12, atol=1e-12)
     np.testing.assert_allclose(deep["probability"], estimators["deep"].predict_proba(rows)[:, 1], rtol=1e-12)
     assert deep["prediction"].to_pylist() == estimators["deep"].predict(rows).tolist()
+
+
+@pytest.mark.engines("clickhouse", "spark")
+def test_a_registered_model_is_walked_as_arrays_and_is_exact(engine, new_project):
+    rows = points(6000, 0).mask(lambda frame: frame > 2)
+    rows["f0"] = pd.Categorical(pd.cut(rows.f0, 9, labels=list("abcdefghi")), ordered=False)
+    booster = LGBMRegressor(n_estimators=16, num_leaves=500, min_child_samples=2, verbose=-1)
+    booster.fit(rows, np.sin(rows.f0.cat.codes * rows.f1.fillna(5)))
+    model, scored = insitu.compile(booster, sample=rows), rows.head(300)
+    assert "place_" in lower(model.graph, engine.dialect).ctes
+
+    project = new_project(engine)
+    model.save(project.path / "deep.json")
+    project.write("insitu.yml", "models: {deep: {key: id, input: points, history: false}}")
+    project.load("points", scored.assign(id=scored.index, f0=scored.f0.astype(object)))
+    project.insitu("generate")
+    project.insitu("register", "deep", "deep.json", "--promote")
+    project.dbt("run", "--select", "deep__predictions")
+    predictions = project.table("deep__predictions", "id")["prediction"]
+    np.testing.assert_allclose(predictions, booster.predict(scored), rtol=1e-12, atol=1e-12)
 
 
 def test_their_statements_fit_the_hosted_limits(generated):
