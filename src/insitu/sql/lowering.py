@@ -34,6 +34,7 @@ from insitu.sql.weighted_sums import in_layers, inner_product, is_packed, null_w
 
 # Spark, Trino and BigQuery fail between 250 and 500 levels of nesting.
 _MAX_DEPTH = 160
+_LARGEST_STEP_SCALE = 20
 
 
 class Lowering:
@@ -254,5 +255,9 @@ class Lowering:
 
 
 def _step_scale(dialect: Dialect) -> int:
-    """Steps must fit the smallest engine that they are for. Larger ones make fewer of a huge forest."""
-    return max(1, min(engine.budget.tree_splits for engine in engines_of(dialect)) // 100_000)
+    """Steps must fit the smallest engine that they are for.
+
+    Larger ones make fewer of a huge forest, and Postgres copies each step once for every later one.
+    """
+    fewest_splits = min(engine.budget.tree_splits for engine in engines_of(dialect))
+    return min(max(1, fewest_splits // 25_000), _LARGEST_STEP_SCALE)
