@@ -7,7 +7,7 @@ ENGINES := duckdb,postgres,spark,clickhouse
 export DO_NOT_TRACK := 1
 export DBT_SEND_ANONYMOUS_USAGE_STATS := false
 
-.PHONY: demo test test-life-cycle test-fast dbt2 test-dbt-1.12 test-oldest test-trino test-hosted test-installs lint bench
+.PHONY: demo test test-life-cycle test-fast test-extended dbt2 test-dbt-1.12 test-oldest test-trino test-hosted test-installs lint bench
 
 demo: .venv/demo.done
 	$(BIN)/insitu demo
@@ -15,6 +15,10 @@ demo: .venv/demo.done
 # Without micromamba, the tests of dbt 2 are skipped.
 test: .venv/dev.done $(if $(shell command -v micromamba),dbt2)
 	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder $(ARGS)
+
+# The tests that would take `make test` past half an hour.
+test-extended: .venv/dev.done $(if $(shell command -v micromamba),dbt2)
+	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder --extended -m extended $(ARGS)
 
 # No dbt, and DuckDB only.
 test-fast: .venv/dev.done

@@ -40,6 +40,7 @@ def pytest_addoption(parser):
     parser.addoption(
         "--fast", action="store_true", help="leave out the tests that run dbt or are marked slow"
     )
+    parser.addoption("--extended", action="store_true", help="also run the tests that are marked extended")
     parser.addoption("--hosted", action="store_true", help="run the tests that need the hosted dbt adapters")
 
 
@@ -53,6 +54,9 @@ def pytest_configure(config):
         "markers", "engines(*names): run a test that takes `engine` on these engines only"
     )
     config.addinivalue_line("markers", "slow: takes many seconds without dbt; left out by --fast")
+    config.addinivalue_line(
+        "markers", "extended(*engines): too long for every run, on these engines or all; runs with --extended"
+    )
     if unknown := set(_selected(config)) - set(ENGINES):
         raise pytest.UsageError(f"--engines takes {', '.join(ENGINES)}, not {', '.join(sorted(unknown))}")
 
@@ -77,6 +81,10 @@ def pytest_collection_modifyitems(config, items):
         ):
             return False
         name = item.callspec.params.get("engine") if hasattr(item, "callspec") else None
+        if not config.getoption("--extended") and any(
+            not marker.args or name in marker.args for marker in item.iter_markers("extended")
+        ):
+            return False
         allowed = [_selected(config), *(marker.args for marker in item.iter_markers("engines"))]
         return name is None or all(name in names for names in allowed)
 

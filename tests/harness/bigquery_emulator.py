@@ -69,6 +69,8 @@ def _rewriting_to_add_columns(send):
     """The emulator's ALTER TABLE adds only one column, which its catalog then lacks."""
 
     def send_rewritten(client, query, *arguments, **named):
+        # The emulator also reads an apostrophe in a comment as the start of a string.
+        query = re.sub(r"(?m)^ *--.*\n", "", query)
         if altered := re.search(r"ALTER TABLE (\S+) ADD COLUMN (.*)", query):
             added = (column.split() for column in altered[2].split(", ADD COLUMN "))
             nulls = ", ".join(f"CAST(NULL AS {kind}) AS {name}" for name, kind in added)
