@@ -4,11 +4,11 @@ import re
 from datetime import date, datetime
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, model_validator
 
 from insitu.features.durations import parse_duration
 from insitu.section import DbtConfig, Names, Section, Text, suggestion
-from insitu.training.settings import DEFAULT_MAX_ROWS, METRICS
+from insitu.training.settings import DEFAULT_MAX_ROWS, DEFAULT_MEMORY, METRICS
 
 _HOURS = {"h": 1, "d": 24, "w": 168}
 
@@ -187,6 +187,14 @@ class Train(Section):
             Literal["on_demand", "on_change"] | Retrain,
         ),
     ] = Retrain()
+    refit: bool | None = None
+    """Whether the served model is fitted again on all rows, once measured. By default, after a time split."""
+    fit: Literal["memory", "warehouse"] = "memory"
+    """`warehouse` fits on every row inside the engine, where the estimator allows it."""
+    by: Text | None = None
+    """Fit one model for each value of this column."""
+    memory: Annotated[ByteSize, Field(gt=0)] = ByteSize(DEFAULT_MEMORY)
+    """The memory that training may use, such as 8GB. A larger input is sampled."""
     max_rows: Annotated[int, Field(gt=1)] = DEFAULT_MAX_ROWS
     """Training reads its rows into memory, and refuses an input with more than this."""
     in_dbt: bool = True

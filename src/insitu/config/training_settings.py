@@ -84,6 +84,10 @@ def training_settings(
                 "exclude",
                 "weight",
                 "allow_identifiers",
+                "fit",
+                "by",
+                "memory",
+                "refit",
             },
         ),
     )

@@ -14,7 +14,7 @@ from insitu.training.input_table import InputTable, as_frame
 from insitu.training.rows import Progress, TrainingRows
 from insitu.training.settings import Recipe, TrainingSettings
 
-SIDE, TIME = "insitu_side", "insitu_time"
+SIDE, TIME, GROUP = "insitu_side", "insitu_time", "insitu_group"
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,7 @@ def read_dataset(rows: TrainingRows, settings: TrainingSettings, say: Progress) 
     total = count_within(table, settings.max_rows)
     say(f"Reading {total:,} rows and {len(names)} columns of {table.name}")
     further = {SIDE: split.side} | ({TIME: time_sql(table, split.time)} if split.time else {})
+    further |= {GROUP: split.group} if split.group else {}
     select = table.selecting(names, *(f"{sql} AS {name}" for name, sql in further.items()))
     fetched = table.connection.fetch(f"{select} WHERE {table.present(required)}")
     frame = without_nan_labels(as_frame(fetched.rename_columns([*names, *further])), recipe)
@@ -65,9 +66,10 @@ def count_within(table: InputTable, most: int) -> int:
 
 def _order_and_fingerprint(frame: pd.DataFrame) -> tuple[Values, str]:
     """Engines return rows in any order, and most estimators depend on it. Neither of these results does."""
-    hashes = pd.util.hash_pandas_object(frame, index=False).to_numpy()
-    order = np.argsort(hashes)
-    digest = hashlib.sha256(repr(list(frame.columns)).encode() + hashes[order].tobytes())
+    values = frame.drop(columns=GROUP, errors="ignore")
+    hashes = pd.util.hash_pandas_object(values, index=False).to_numpy()
+    order = np.lexsort((frame[GROUP], hashes)) if GROUP in frame else np.argsort(hashes)
+    digest = hashlib.sha256(repr(list(values.columns)).encode() + hashes[order].tobytes())
     if TIME in frame:
         order = order[frame[TIME].take(order).argsort(kind="stable").to_numpy()]
     return order, digest.hexdigest()[:16]
@@ -89,7 +91,7 @@ def _check_sides(sides: Values, rows: TrainingRows, required: Sequence[str]) -> 
             "rows are in that gap, so their labels overlap the hold-out. Add earlier rows, or set `holdout` "
             "to a shorter `gap` or to whole entities with `by`."
         )
-    if not trained_on or not held_out:
+    if not trained_on or not (held_out or split.is_whole):
         raise InsituError(
             f"{name} gives {trained_on:,} rows to train on and {held_out:,} to hold out "
             f"({split.description}), and both need some. "

@@ -1,7 +1,7 @@
 """Which rows are held out. The warehouse decides, so it can also record them and check a model on them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -25,15 +25,22 @@ class RowSplit:
     """A hold-out rule applied to one table. `side` is SQL that gives each row's side, such as HELD_OUT.
 
     A split is `by` a group's columns, by a `time` column with a `gap` in the units of `time_sql`, or by the
-    user's own `column`.
+    user's own `column`. `group` is SQL for a whole number that the rows of one group share.
     """
 
     side: str
     description: str
     by: Sequence[str] = ()
+    group: str | None = None
     time: str | None = None
     gap: int = 0
     column: str | None = None
+    is_whole: bool = False
+
+    def whole(self) -> "RowSplit":
+        """Returns the split of a refit, which also trains on the held-out rows and on those in the gap."""
+        side = f"CASE WHEN {self.side} = {UNKNOWN} THEN {UNKNOWN} ELSE {TRAINED_ON} END"
+        return replace(self, side=side, is_whole=True)
 
 
 def choose_split(table: InputTable, settings: TrainingSettings) -> RowSplit:
@@ -60,9 +67,8 @@ def split_by_hash(texts: Sequence[str], by: Sequence[str], fraction: float, tabl
     """Holds out a share of the groups. `texts` are the columns `by` as text."""
     hashed = table.dialect("hash_text", joined_key(texts, table.dialect))
     side = f"CASE WHEN {hashed} < {round(fraction * 2**32)} THEN {HELD_OUT} ELSE {TRAINED_ON} END"
-    return RowSplit(
-        side=side, by=by, description=f"the rows of {fraction * 100:g}% of the values of {', '.join(by)}"
-    )
+    description = f"the rows of {fraction * 100:g}% of the values of {', '.join(by)}"
+    return RowSplit(side=side, by=by, group=hashed, description=description)
 
 
 def split_by_column(table: InputTable, column: str, value: str | None) -> RowSplit:

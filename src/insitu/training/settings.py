@@ -7,6 +7,7 @@ from typing import Any
 from insitu.ir import Label
 
 DEFAULT_MAX_ROWS = 5_000_000
+DEFAULT_MEMORY = 2 * 10**9
 
 # Each metric, and whether more of it is better.
 REGRESSION_METRICS = {"rmse": False, "mse": False, "mae": False, "mape": False, "r2": True}
@@ -42,6 +43,10 @@ class Recipe:
     weight: str | None = None
     allow_identifiers: Sequence[str] = ()
     holdout: HoldoutRule
+    fit: str = "memory"
+    by: str | None = None
+    memory: int = DEFAULT_MEMORY
+    refit: bool | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -70,7 +70,9 @@ def train(
         remedy = "Add it there, or keep it out of the features with `exclude` under `train`."
         scored.require(rows.features, "which would be a feature", remedy)
     fit = trainer.fit(rows, precedent_of(registry, serving))
-    model, metrics = fit.model, _metrics(fit, settings, registry.run.run_id)
+    model = fit.model
+    on_holdout, on_training = (trainer.measure(model, rows, side) for side in (HELD_OUT, TRAINED_ON))
+    metrics = _metrics(on_holdout, on_training, settings, registry.run.run_id)
     say("Checking the model before it is registered")
     packaged = package(model, dialect, serving)
     version = registry.describe(
@@ -83,7 +85,7 @@ def train(
         parameters=fit.parameters,
         libraries=fit.libraries,
         training_rows=fit.training_rows,
-        holdout_rows=fit.holdout_rows,
+        holdout_rows=on_holdout.rows + on_holdout.refused,
         verified_rows=_check(registry, rows, fit, packaged, serving),
         data_fingerprint=data_fingerprint,
         code_fingerprint=code_fingerprint,
@@ -98,7 +100,7 @@ def train(
         register(registry, model, entry, settings.policy, contest),
         holdout=rows.split.description,
         searches=search_summaries(fit.parameters),
-        refused_rows=fit.on_holdout.refused,
+        refused_rows=on_holdout.refused,
     )
 
 
@@ -140,16 +142,18 @@ def _is_due(history: VersionHistory, policy: Policy, **fingerprints: str) -> boo
     return any(kind in policy.on_change and before[kind] != value for kind, value in fingerprints.items())
 
 
-def _metrics(fit: Fit, settings: TrainingSettings, run_id: str) -> list[Metric]:
-    if not fit.on_holdout.rows:
+def _metrics(
+    on_holdout: Measured, on_training: Measured, settings: TrainingSettings, run_id: str
+) -> list[Metric]:
+    if not on_holdout.rows:
         raise InsituError(
-            f"The model refuses all {fit.holdout_rows:,} held-out rows, for NULLs or levels that training "
+            f"The model refuses all {on_holdout.refused:,} held-out rows, for NULLs or levels that training "
             "did not have. Add an imputer, set handle_unknown on the encoder, or change `holdout`."
         )
-    names = chosen(fit.on_holdout.metrics, settings.metrics, settings.policy.best)
+    names = chosen(on_holdout.metrics, settings.metrics, settings.policy.best)
     return [
-        *_records(fit.on_holdout, "holdout", names, run_id),
-        *_records(fit.on_training, "train", names, run_id),
+        *_records(on_holdout, "holdout", names, run_id),
+        *_records(on_training, "train", names, run_id),
     ]
 
 

@@ -21,9 +21,6 @@ class Fit:
     parameters: dict[str, Any]
     libraries: dict[str, str]
     training_rows: int
-    holdout_rows: int
-    on_training: Measured
-    on_holdout: Measured
     as_fitted: Callable[[Any], Any] | None
 
 
@@ -42,4 +39,10 @@ class Trainer(Protocol):
         """Returns a digest that changes when any value that fitting reads does."""
 
     def fit(self, rows: TrainingRows, before: Precedent) -> Fit:
-        """Fits and measures a model. Its classes and clusters mean what those of the champion do."""
+        """Fits a model on the training side. Its classes and clusters mean what those of `before` do.
+
+        A refit is a second call, with a split that `is_whole` and so holds nothing out.
+        """
+
+    def measure(self, model: Scorer, rows: TrainingRows, side: int) -> Measured:
+        """Measures a model on one side of the split. Of the training side, some rows are enough."""
