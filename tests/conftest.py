@@ -1,5 +1,6 @@
 """Fixtures for the whole suite: real engines, dbt projects on them, and the shared data sets."""
 
+import gc
 import os
 import signal
 from contextlib import ExitStack
@@ -7,7 +8,8 @@ from pathlib import Path
 from unittest.mock import patch
 
 import pytest
-from hypothesis import HealthCheck, settings
+from dbt_common.tests import enable_test_caching
+from hypothesis import HealthCheck, is_hypothesis_test, settings
 
 from tests.harness import CI_ENGINES, ENGINES, unavailable
 from tests.harness.dbt_project import DbtProject
@@ -19,6 +21,11 @@ os.environ.update(
     SQLMESH__DISABLE_ANONYMIZED_ANALYTICS="true",
 )
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+# dbt then parses the text of each macro once in a process, and not once for each project.
+enable_test_caching()
+# dbt makes objects by the million, and the default threshold has the collector walk them too often.
+gc.set_threshold(50_000, 20, 20)
 
 settings.register_profile(
     "seeded",
@@ -37,9 +44,7 @@ def pytest_addoption(parser):
         default=",".join(CI_ENGINES),
         help=f"engines to run on, with commas between, out of {', '.join(ENGINES)} (default: %(default)s)",
     )
-    parser.addoption(
-        "--fast", action="store_true", help="leave out the tests that run dbt or are marked slow"
-    )
+    parser.addoption("--fast", action="store_true", help="leave out the slow tests, and all that run dbt")
     parser.addoption("--extended", action="store_true", help="also run the tests that are marked extended")
     parser.addoption("--hosted", action="store_true", help="run the tests that need the hosted dbt adapters")
 
@@ -71,14 +76,22 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("engine", list(ENGINES), indirect=True, scope="module")
 
 
+def _is_slow(item):
+    """Whether a test runs dbt, reads the shared data, draws many examples or is marked slow."""
+    return (
+        item.path.parent.name in ("dbt_versions", "life_cycle", "onboarding")
+        or {"new_project", "shared_data"} & set(item.fixturenames)
+        or is_hypothesis_test(item.function)
+        or item.get_closest_marker("slow")
+    )
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
     def wanted(item):
         if item.get_closest_marker("hosted") and not config.getoption("--hosted"):
             return False
-        if config.getoption("--fast") and (
-            item.get_closest_marker("slow") or "new_project" in item.fixturenames
-        ):
+        if config.getoption("--fast") and _is_slow(item):
             return False
         name = item.callspec.params.get("engine") if hasattr(item, "callspec") else None
         if not config.getoption("--extended") and any(

@@ -70,6 +70,7 @@ class Flags:
 
 
 @pytest.mark.engines(*CI_ENGINES)
+@pytest.mark.extended("spark", "clickhouse")
 class TestDbt1(Flags):
     docs = ("docs", "generate")
 

@@ -81,6 +81,7 @@ def check_a_killed_move_to_another_name_and_schema(project):
 
 # DuckDB's turn is on dbt 2, below.
 @pytest.mark.engines("postgres", "clickhouse", "spark")
+@pytest.mark.extended("spark")
 def test_a_killed_move_is_finished_by_the_next(project):
     check_a_killed_move_to_another_name_and_schema(project)
 

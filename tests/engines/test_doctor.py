@@ -21,6 +21,7 @@ def only(monkeypatch, *groups):
 
 
 @pytest.mark.engines("duckdb", "postgres", "clickhouse", "spark")
+@pytest.mark.extended("spark")
 def test_everything_holds_and_nothing_is_left_behind(project, monkeypatch):
     if project.engine.name == "spark":
         only(monkeypatch, "conversions")  # The slowest engine runs the others in test_templates.py.

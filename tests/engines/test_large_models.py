@@ -52,6 +52,7 @@ def generated(estimators, duck, new_project):
     return project
 
 
+@pytest.mark.extended("spark")
 def test_they_build_and_are_exact(generated, estimators, engine):
     rows = points(200, 2)
     generated.add_target(engine.name, engine)
@@ -67,6 +68,7 @@ def test_they_build_and_are_exact(generated, estimators, engine):
 
 
 @pytest.mark.engines("clickhouse", "spark")
+@pytest.mark.extended("spark")
 def test_a_registered_model_is_walked_as_arrays_and_is_exact(engine, new_project):
     rows = points(6000, 0).mask(lambda frame: frame > 2)
     rows["f0"] = pd.Categorical(pd.cut(rows.f0, 9, labels=list("abcdefghi")), ordered=False)

@@ -42,6 +42,7 @@ def with_other_futures(tables):
 
 @pytest.mark.engines(*CI_ENGINES)  # so many features may pass Trino's limit on stages
 @pytest.mark.parametrize("group", GROUPS)
+@pytest.mark.slow
 def test_aggregates_match_pandas_and_ignore_the_future(engine, group):
     definition, tables = define(GROUPS[group]), random_tables(seed=1)
     everyone, twinned = with_other_futures(tables)

@@ -74,6 +74,7 @@ def test_the_listener_example_builds_and_passes_its_guards(project):
     assert "listener_features" in project.table("listener_features__built")["node"].to_pylist()
 
 
+@pytest.mark.extended("spark")
 def test_an_incremental_table_follows_a_changed_definition(project):
     tables = listener_tables()
     listens = tables["fct_listens"]

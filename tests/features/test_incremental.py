@@ -76,6 +76,7 @@ def changed(tables, random):
 
 @pytest.mark.engines("duckdb", "postgres")
 @pytest.mark.parametrize("settings", [{}, {"loaded_at": "arrived", "timezone": "America/New_York"}])
+@pytest.mark.slow
 def test_every_change_to_past_events_is_noticed(engine, settings):
     tables = random_tables(seed=13, cutoffs=25)
     columns = {name: column for name, column in COLUMNS.items() if "window" in column or not settings}

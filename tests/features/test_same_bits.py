@@ -36,6 +36,7 @@ def assert_same_bits(engine, definition):
 
 @pytest.mark.engines("duckdb", "postgres")
 @pytest.mark.parametrize("settings", [{}, {"loaded_at": "arrived", "timezone": "Europe/London"}])
+@pytest.mark.slow
 def test_every_aggregate_ignores_the_order_of_rows_and_the_other_cutoffs(engine, settings):
     assert_same_bits(engine, define(EVERYTHING, labels=LABELS, **settings))
 

@@ -157,6 +157,7 @@ def test_lookups_and_further_tables_join_on_composite_keys(engine):
 
 
 @pytest.mark.engines("duckdb", "postgres")
+@pytest.mark.slow
 def test_a_label_can_be_computed_for_any_rows(engine):
     tables = random_tables(3)
     labels = LABELS | {"growth": {"agg": "ratio", "numerator": "next_spend", "denominator": "events_ever"}}

@@ -7,10 +7,12 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pytest
 
 EXAMPLE = Path(__file__).resolve().parents[2] / "examples" / "telco"
 
 
+@pytest.mark.extended("spark")
 def test_every_row_equals_scikit_learn_and_the_new_level_is_set_aside(project, shared_data):
     shutil.copytree(EXAMPLE / "models", project.path / "models", ignore=shutil.ignore_patterns("insitu"))
     shutil.copy(EXAMPLE / "insitu.yml", project.path)
