@@ -223,7 +223,7 @@ def test_a_format_1_file_still_gives_its_recorded_answers():
         (lambda text: "", "not a saved insitu model"),
         (lambda text: text[: len(text) // 2], "cut short"),
         (lambda text: "[1]", "not a saved insitu model"),
-        (lambda text: text.replace('"format": 1', '"format": 3'), "Upgrade insitu"),
+        (lambda text: text.replace('"format": 1', '"format": 99'), "Upgrade insitu"),
         (lambda text: text.replace('"classification"', '"regression"'), "edited or damaged"),
     ],
 )

@@ -16,6 +16,7 @@ from insitu.ir.nodes import (
     Trees,
     op,
 )
+from insitu.ir.roles import TargetOutputs, by_target
 from insitu.ir.tree import Tree
 
 __all__ = [
@@ -33,10 +34,12 @@ __all__ = [
     "Op",
     "Output",
     "Replace",
+    "TargetOutputs",
     "TextOp",
     "Tree",
     "TreeOutput",
     "Trees",
+    "by_target",
     "op",
     "rewrite",
     "walk",

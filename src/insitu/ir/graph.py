@@ -11,6 +11,8 @@ Label = str | int | float | bool
 ColumnKind = Literal["number", "boolean", "text", "time"]
 CheckKind = Literal["null", "unseen", "range"]
 Task = Literal["regression", "classification", "clustering", "outlier_detection", "transformation"]
+# `lower` and `upper` bound an interval. A `value`, such as a transformer's output, is about no target.
+Role = Literal["prediction", "probability", "score", "margin", "lower", "upper", "value"]
 
 MAX_TREE_NODES = 5_000_000
 
@@ -33,11 +35,18 @@ class Column:
 
 @dataclass(frozen=True)
 class Output:
-    """A named result. With `labels`, the node gives a position among them, from 0."""
+    """A named result. With `labels`, the node gives a position among them, from 0.
+
+    `role` says what it means, and `target` which of the model's targets it is about, from 0. A prediction
+    with a `quantile`, such as 0.9, estimates that quantile of the outcome.
+    """
 
     name: str
     node: Node
     labels: tuple[Label, ...] | None = None
+    role: Role = "value"
+    target: int = 0
+    quantile: float | None = None
 
 
 @dataclass(frozen=True)

@@ -2,12 +2,25 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, get_args
 
 import numpy as np
 
 from insitu.ir.consistency import check_consistency
-from insitu.ir.graph import Check, CheckKind, Column, ColumnKind, Graph, Label, Output, limit_tree_nodes, walk
+from insitu.ir.graph import (
+    Check,
+    CheckKind,
+    Column,
+    ColumnKind,
+    Graph,
+    Label,
+    Output,
+    Role,
+    Task,
+    limit_tree_nodes,
+    walk,
+)
 from insitu.ir.nodes import (
     Choice,
     Const,
@@ -22,6 +35,7 @@ from insitu.ir.nodes import (
     TreeOutput,
     Trees,
 )
+from insitu.ir.roles import with_implied_roles
 from insitu.ir.terms import Terms, TermSum, Words
 from insitu.ir.tree import Tree
 
@@ -157,7 +171,28 @@ def _read_column(data: Json) -> Column:
     return Column(name, kind, has_unlisted_levels=_of_type(data.get("has_unlisted_levels", False), bool))
 
 
-def write_graph(graph: Graph) -> Json:
+def _write_roles(graph: Graph) -> Json:
+    return {
+        part: [{"role": each.role, "target": each.target, "quantile": each.quantile} for each in outputs]
+        for part, outputs in (("outputs", graph.outputs), ("margins", graph.margins))
+    }
+
+
+def _read_roles(outputs: tuple[Output, ...], roles: list[Json]) -> tuple[Output, ...]:
+    return tuple(
+        replace(
+            output,
+            role=_one_of(data["role"], Role),
+            target=_of_type(data["target"], int),
+            quantile=_of_type(data["quantile"], float | None),
+        )
+        for output, data in zip(outputs, roles, strict=True)
+    )
+
+
+def write_graph(graph: Graph, task: Task) -> Json:
+    """Roles are written only where the names do not imply them, so that other models keep their version."""
+    roles = _write_roles(graph)
     numbers = {node: number for number, node in enumerate(walk(graph.roots()))}
 
     def write_node(node: Node) -> Json:
@@ -184,17 +219,20 @@ def write_graph(graph: Graph) -> Json:
         ],
         "features": write_outputs(graph.features),
         "margins": write_outputs(graph.margins),
+        **({} if roles == _write_roles(with_implied_roles(graph, task)) else {"roles": roles}),
         "nodes": list(map(write_node, numbers)),
     }
 
 
 def oldest_format(data: Json) -> int:
     """Returns the first format that can hold a written graph, so that older releases can open it."""
+    if "roles" in data:
+        return 3
     used = {node["name" if node["kind"] == "op" else "kind"] for node in data["nodes"]}
     return 2 if _SINCE_FORMAT_2 & {*used, *(column["kind"] for column in data["inputs"])} else 1
 
 
-def read_graph(data: Json) -> Graph:
+def read_graph(data: Json, task: Task) -> Graph:
     """Raises KeyError, TypeError or ValueError for data that `write_graph` could not have written."""
     trees = (tree for node in data["nodes"] if node["kind"] == "trees" for tree in node["trees"])
     limit_tree_nodes(sum(len(tree["feature"]) for tree in trees))
@@ -224,7 +262,13 @@ def read_graph(data: Json) -> Graph:
         read_outputs(data["margins"]),
     )
     check_consistency(graph)
-    return graph
+    if "roles" not in data:
+        return with_implied_roles(graph, task)
+    return replace(
+        graph,
+        outputs=_read_roles(graph.outputs, data["roles"]["outputs"]),
+        margins=_read_roles(graph.margins, data["roles"]["margins"]),
+    )
 
 
 def _read_labels(labels: list[Any] | None) -> tuple[Label, ...] | None:

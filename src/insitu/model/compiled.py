@@ -185,7 +185,7 @@ class Model:
             if content["task"] not in get_args(Task):
                 raise ValueError(f"there is no task {content['task']!r}")
             profile = content["profile"] and Profile.from_json(content["profile"])
-            graph = read_graph(content["graph"])
+            graph = read_graph(content["graph"], content["task"])
             model = Model(
                 graph, content["task"], str(content["description"]), bool(content["float32"]), profile
             )
@@ -203,7 +203,7 @@ class Model:
             "task": self.task,
             "float32": self._float32,
             "profile": self.profile and self.profile.to_json(),
-            "graph": write_graph(self.graph),
+            "graph": write_graph(self.graph, self.task),
         }
 
     def table(self, data: Any) -> Table:

@@ -5,14 +5,14 @@ positive class there is therefore all it takes for metrics, reasons and monitori
 """
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from insitu.errors import InsituError
-from insitu.ir import Label, Output
+from insitu.ir import Label, Output, by_target
 from insitu.ir.graph import Task
 from insitu.model.compiled import Model
 from insitu.model.profile import ColumnProfile, Profile
@@ -101,13 +101,14 @@ class _ChangedMethod(Method):
 def output_changes(task: Task, outputs: Sequence[Output], labels: Labels) -> dict[str, OutputChange]:
     """Returns the change of each output whose values the new labels alter."""
     changes = {}
-    for prediction, *scores in _by_target(outputs):
+    for target in by_target(outputs):
+        prediction = target.prediction
         old, new = prediction.labels or (), labels.get(prediction.name, prediction.labels)
         if new and new != old and task == "clustering":
             changes[prediction.name] = OutputChange(renamed=dict(zip(old, new, strict=True)))
         elif new and new != old:
-            for score in scores:
-                changes[score.name] = OutputChange(mirror=float(score.name.startswith("probability")))
+            changes |= {each.name: OutputChange(mirror=1.0) for each in target.probabilities}
+            changes |= {each.name: OutputChange(mirror=0.0) for each in target.scores}
     return changes
 
 
@@ -135,35 +136,24 @@ def relabel(model: Model, labels: Labels) -> Model:
     if all(labels.get(output.name, output.labels) == output.labels for output in model.outputs):
         return model
     changes = output_changes(model.task, model.outputs, labels)
-    outputs, margins, waiting = [], [], list(model.graph.margins)
-    targets = list(_by_target(model.outputs))
-    has_margin_per_class = len(waiting) == sum(len(target[0].labels or ()) for target in targets)
-    for prediction, *scores in targets:
-        classes = len(prediction.labels or ())
-        width = classes if has_margin_per_class or classes > 2 else 1
-        own, waiting = waiting[:width], waiting[width:]
+    outputs = {output.name: output for output in model.outputs}
+    margins: list[Output] = []
+    for target in by_target(model.outputs, model.graph.margins):
+        prediction, own = target.prediction, target.margins
         new = labels.get(prediction.name, prediction.labels)
         if new != prediction.labels and model.task == "classification":
             prediction = replace(prediction, node=1 - prediction.node)
-            scores = [
-                replace(score, node=(changes[score.name].mirror or 0.0) - score.node) for score in scores
-            ]
-            own = own[::-1] if own[1:] else [replace(margin, node=-margin.node) for margin in own]
-        outputs += [replace(prediction, labels=new), *scores]
+            for score in (*target.probabilities, *target.scores):
+                outputs[score.name] = replace(score, node=(changes[score.name].mirror or 0.0) - score.node)
+            own = own[::-1] if own[1:] else tuple(replace(margin, node=-margin.node) for margin in own)
+        outputs[prediction.name] = replace(prediction, labels=new)
         margins += own
-    graph = replace(model.graph, outputs=tuple(outputs), margins=(*margins, *waiting))
+    graph = replace(model.graph, outputs=tuple(outputs.values()), margins=tuple(margins))
     library = model._library and replace(
         model._library, methods=changed_methods(model._library.methods, changes)
     )
     profile = model.profile and changed_profile(model.profile, changes)
     return Model(graph, model.task, model.description, model._float32, profile, library)
-
-
-def _by_target(outputs: Sequence[Output]) -> Iterator[Sequence[Output]]:
-    """Yields each prediction, followed by its probabilities or scores."""
-    starts = [place for place, output in enumerate(outputs) if output.name.startswith("prediction")]
-    for start, end in zip(starts, [*starts[1:], len(outputs)], strict=False):
-        yield outputs[start:end]
 
 
 def _changed_summary(summary: ColumnProfile, change: OutputChange) -> ColumnProfile:

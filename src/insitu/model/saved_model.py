@@ -10,7 +10,7 @@ from insitu.errors import ModelFileError
 from insitu.ir.serialize import oldest_format
 
 KIND = "insitu-model"
-FORMATS = (1, 2)
+FORMATS = (1, 2, 3)
 
 
 def version_of(content: dict[str, Any]) -> str:

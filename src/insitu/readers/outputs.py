@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from insitu.frames import dense
 from insitu.ir import Label, Node, Output
+from insitu.ir.graph import Role
 from insitu.names import Names, snake_case
 from insitu.readers.values import Frame, Prediction, Target
 
@@ -37,44 +38,55 @@ def feature_outputs(frame: Frame) -> list[Output]:
 
 
 def prediction_outputs(prediction: Prediction) -> tuple[list[Output], dict[str, Method]]:
+    """Returns the outputs of each target in turn, and by name the method that gives each."""
     names, outputs, methods = Names(), [], {}
     scoring = "score_samples" if prediction.task == "outlier_detection" else "decision_function"
-    for number, (suffix, target) in enumerate(_suffixed(prediction)):
-        columns: list[tuple[str, Node, str, int]] = [(f"prediction{suffix}", target.value, "predict", 0)]
-        if len(target.probabilities) == 2:
-            columns.append((f"probability{suffix}", target.probabilities[1], "predict_proba", 1))
-        elif target.probabilities:
-            shares = _per_class(f"probability{suffix}", target.probabilities, target)
-            columns += [(name, node, "predict_proba", n) for n, (name, node) in enumerate(shares)]
+    for number, (predicted, target) in enumerate(_predictions(prediction)):
+        own, ways = [predicted], [("predict", 0)]
+        if target.probabilities:
+            # Of two classes, only the second has a column.
+            skipped = int(len(target.probabilities) == 2)
+            own += _per_class("probability", target.probabilities[skipped:], predicted)
+            ways += [("predict_proba", column) for column in range(skipped, len(target.probabilities))]
         elif prediction.task in ("classification", "outlier_detection"):
-            scores = _per_class(f"score{suffix}", target.scores, target) if target.scores[1:] else []
-            scores = scores or [(f"score{suffix}", node) for node in target.scores]
-            columns += [(name, node, scoring, n) for n, (name, node) in enumerate(scores)]
-        for wanted, node, method, column in columns:
-            outputs.append(Output(names.claim(wanted), node, target.labels if method == "predict" else None))
+            own += _per_class("score", target.scores, predicted)
+            ways += [(scoring, column) for column in range(len(target.scores))]
+        for output, (method, column) in zip(own, ways, strict=True):
+            outputs.append(replace(output, name=names.claim(output.name)))
             methods[outputs[-1].name] = Method(method, column, number, len(prediction.targets))
     return outputs, methods
 
 
 def margin_outputs(prediction: Prediction) -> list[Output]:
-    names, outputs = Names(), []
-    for suffix, target in _suffixed(prediction):
-        margins = _per_class(f"margin{suffix}", target.margins, target) if target.margins[1:] else []
-        margins = margins or [(f"margin{suffix}", node) for node in target.margins]
-        outputs += [Output(names.claim(name), node) for name, node in margins]
-    return outputs
+    names = Names()
+    return [
+        replace(margin, name=names.claim(margin.name))
+        for predicted, target in _predictions(prediction)
+        for margin in _per_class("margin", target.margins, predicted)
+    ]
 
 
-def _suffixed(prediction: Prediction) -> Iterator[tuple[str, Target]]:
-    for number, target in enumerate(prediction.targets):
-        yield (f"_{snake_case(target.name or '') or number}" if prediction.targets[1:] else ""), target
+def _predictions(prediction: Prediction) -> Iterator[tuple[Output, Target]]:
+    """Several predictions are the quantiles of one target, such as `prediction_q10`, or else are numbered."""
+    targets = prediction.targets
+    are_quantiles = len({target.quantile for target in targets} - {None}) == len(targets)
+    for number, target in enumerate(targets):
+        mark = f"q{100 * (target.quantile or 0):.6g}" if are_quantiles else number
+        name = f"prediction_{mark}" if targets[1:] else "prediction"
+        about = 0 if are_quantiles else number
+        yield Output(name, target.value, target.labels, "prediction", about, target.quantile), target
 
 
-def _per_class(stem: str, nodes: tuple[Node, ...], target: Target) -> list[tuple[str, Node]]:
-    labels = target.labels if target.labels and len(target.labels) == len(nodes) else range(len(nodes))
+def _per_class(role: Role, nodes: tuple[Node, ...], predicted: Output) -> list[Output]:
+    """Returns an output for each node, about the same target as `predicted`. Several are named by class."""
+    stem = predicted.name.replace("prediction", role)
+    labels = (
+        predicted.labels if predicted.labels and len(predicted.labels) == len(nodes) else range(len(nodes))
+    )
     spelled = [_label_text(label) for label in labels]
     wanted = [f"{stem}_{text if snake_case(text) else number}" for number, text in enumerate(spelled)]
-    return list(zip(_distinct(wanted), nodes, strict=True))
+    pairs = zip([stem] if len(nodes) == 1 else _distinct(wanted), nodes, strict=True)
+    return [replace(predicted, name=name, node=node, labels=None, role=role) for name, node in pairs]
 
 
 def _label_text(label: Label) -> str:

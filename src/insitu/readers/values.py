@@ -1,6 +1,6 @@
 """What flows between readers: a frame of features into each step, and a prediction out of the last."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -63,6 +63,7 @@ class Target:
     `value` is the number that `predict` gives or, with `labels`, its position among them, from 0.
     `probabilities` has a node per class, also for two classes. `scores` is `decision_function`, or an
     outlier detector's `score_samples`. `margins` are raw scores before any link, which reasons add up to.
+    `quantile` is the level that a quantile loss aimed `value` at.
     """
 
     value: Node
@@ -70,7 +71,7 @@ class Target:
     probabilities: tuple[Node, ...] = ()
     scores: tuple[Node, ...] = ()
     margins: tuple[Node, ...] = ()
-    name: str | None = None
+    quantile: float | None = None
 
 
 @dataclass(frozen=True)
@@ -79,10 +80,14 @@ class Prediction:
     targets: tuple[Target, ...]
 
 
-def regression(values: Iterable[Node], margins: Iterable[Node] | None = None) -> Prediction:
+def regression(
+    values: Iterable[Node], margins: Iterable[Node] | None = None, quantiles: Sequence[float] = ()
+) -> Prediction:
     values = list(values)
-    pairs = zip(values, values if margins is None else margins, strict=True)
-    return Prediction("regression", tuple(Target(value, margins=(margin,)) for value, margin in pairs))
+    levels = list(map(float, quantiles)) if len(quantiles) == len(values) else [None] * len(values)
+    rows = zip(values, values if margins is None else margins, levels, strict=True)
+    targets = (Target(value, margins=(margin,), quantile=level) for value, margin, level in rows)
+    return Prediction("regression", tuple(targets))
 
 
 def classification(*targets: Target) -> Prediction:

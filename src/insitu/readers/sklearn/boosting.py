@@ -25,7 +25,7 @@ def read_gradient_boosting(model: Any, frame: Frame, step: Step) -> Prediction:
         total = Trees(tuple(frame.nodes), trees, (0.0 if isinstance(start, Node) else start,)).outputs()[0]
         margins.append(start + total if isinstance(start, Node) else total)
     if not hasattr(model, "classes_"):
-        return regression(margins)
+        return regression(margins, quantiles=[model.alpha] if model.loss == "quantile" else ())
     probabilities = logistic([2 * margins[0]] if model.loss == "exponential" else margins)
     target = by_score(margins, labels_of(model.classes_, step), probabilities)
     # Unlike the library's other classifiers, it gives a score of exactly zero to the second class.
@@ -71,7 +71,8 @@ def read_hist_gradient_boosting(model: Any, frame: Frame, step: Step) -> Predict
         _require_link(model, ("LogitLink", "MultinomialLogit"), step)
         return classification(by_score(margins, labels_of(model.classes_, step), logistic(margins)))
     link = _require_link(model, ("IdentityLink", "LogLink"), step)
-    return regression([op("exp", margins[0])] if link == "LogLink" else margins, margins)
+    values = [op("exp", margins[0])] if link == "LogLink" else margins
+    return regression(values, margins, [model.quantile] if model.loss == "quantile" else ())
 
 
 def _require_link(model: Any, known: tuple[str, ...], step: Step) -> str:

@@ -142,7 +142,7 @@ def _merge(level: Level, positions: Sequence[int], targets: Sequence[Target], st
         merged(lambda target: target.probabilities),
         merged(lambda target: target.scores),
         merged(lambda target: target.margins),
-        targets[0].name,
+        targets[0].quantile if len({target.quantile for target in targets}) == 1 else None,
     )
 
 
@@ -152,7 +152,7 @@ def _relabelled(target: Target, labels: tuple[Label, ...]) -> Target:
     value = lookup(level, {at: labels.index(label) for at, label in enumerate(own, 1)}, default=0)
     chances = dict(zip(own, target.probabilities, strict=False))
     probabilities = tuple(chances.get(label, Const(0.0)) for label in labels) if chances else ()
-    return Target(value, labels, probabilities, name=target.name)
+    return Target(value, labels, probabilities)
 
 
 def _choose(level: Level, positions: Sequence[int], nodes: Sequence[Node]) -> Node:

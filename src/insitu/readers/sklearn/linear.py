@@ -19,6 +19,10 @@ def read_linear_regressor(model: Any, frame: Frame, step: Step) -> Prediction:
     return regression(_scores(model, frame, step))
 
 
+def read_quantile_regressor(model: Any, frame: Frame, step: Step) -> Prediction:
+    return regression(_scores(model, frame, step), quantiles=[model.quantile])
+
+
 def read_logistic_regression(model: Any, frame: Frame, step: Step) -> Prediction:
     scores = _scores(model, frame, step)
     # Until scikit-learn 1.8, `multi_class` and the solver chose between softmax and one against the rest.

@@ -17,6 +17,7 @@ from insitu.frames import Table, read_columns
 from insitu.ir import Column, Const, Graph, Input, Output
 from insitu.ir.evaluate import Values
 from insitu.ir.graph import Task
+from insitu.ir.roles import with_implied_roles
 from insitu.model import Model
 from insitu.model.profile import Profile, profile_of
 from insitu.model.relabel import Labels, changed_methods, changed_profile, output_changes
@@ -239,11 +240,10 @@ def _read_signature(document: Mapping[str, Any]) -> dict[str, Any]:
         )._signature
     else:
         signature = document["signature"]
+    named = (Output(name, Input(name), labels and tuple(labels)) for name, labels in signature["outputs"])
     return signature | {
         "inputs": tuple(Column(*column) for column in signature["inputs"]),
-        "outputs": tuple(
-            Output(name, Input(name), labels and tuple(labels)) for name, labels in signature["outputs"]
-        ),
+        "outputs": with_implied_roles(Graph((), tuple(named)), signature["task"]).outputs,
         "profile": Profile.from_json(signature["profile"]),
     }
 

@@ -38,6 +38,7 @@ class CatBoostModel:
     scale: float
     bias: tuple[float, ...]
     loss: str | None
+    quantiles: tuple[float, ...]
     labels: tuple[Label, ...]
     classes: tuple[int, ...]
     cutoff: float
@@ -84,6 +85,7 @@ def parse(document: dict[str, Any], file: tuple[Path, str] | None = None) -> Cat
         scale=scale,
         bias=bias,
         loss=loss_in(about),
+        quantiles=_quantiles(about),
         labels=labels,
         classes=classes,
         cutoff=_logit(float(about.get("binclass_probability_threshold", 0.5))),
@@ -150,9 +152,19 @@ def _trees(document: dict[str, Any], splits: list[Split], outputs: int) -> tuple
 
 def loss_in(about: dict[str, Any]) -> str | None:
     """The loss that a model's metadata names. None is for an unknown loss or a user's own."""
-    # A sum of models keeps its loss apart from the parameters.
-    loss = _decoded(about.get("loss_function")) or _decoded(about.get("params", {})).get("loss_function")
+    loss = _loss_function(about)
     return str(loss["type"]) if loss and "UserDefined" not in loss["type"] else None
+
+
+def _loss_function(about: dict[str, Any]) -> Any:
+    # A sum of models keeps its loss apart from the parameters.
+    return _decoded(about.get("loss_function")) or _decoded(about.get("params", {})).get("loss_function")
+
+
+def _quantiles(about: dict[str, Any]) -> tuple[float, ...]:
+    if loss_in(about) not in ("Quantile", "MultiQuantile"):
+        return ()
+    return tuple(map(float, str(_loss_function(about).get("params", {}).get("alpha", 0.5)).split(",")))
 
 
 def _decoded(entry: Any) -> Any:

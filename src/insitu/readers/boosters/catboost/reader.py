@@ -50,7 +50,7 @@ def read(estimator: Any, frame: Frame, step: Step) -> Prediction:
             return regression([op("exp", margin) for margin in margins], margins)
         case "RMSEWithUncertainty":
             return regression([margins[0], *(op("exp", margin * 2) for margin in margins[1:])], margins)
-    return regression(margins, margins)
+    return regression(margins, margins, model.quantiles)
 
 
 def _margins(model: CatBoostModel, features: list[Node]) -> list[Node]:

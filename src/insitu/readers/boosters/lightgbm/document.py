@@ -30,6 +30,7 @@ class LightGBMModel:
     objective: LightgbmObjective
     outputs: int
     averages: bool
+    quantiles: tuple[float, ...]
     trees: tuple[StoredTree, ...]
 
 
@@ -46,6 +47,8 @@ def parse(text: str) -> LightGBMModel:
         raise ValueError("its trees do not match its classes")
     ranges = checked_names(header["feature_infos"].split(), features)
     listed = re.search(r"^pandas_categorical:(.*)", footer, re.MULTILINE)
+    alpha = re.search(r"^\[alpha: (.+)\]$", footer, re.MULTILINE)
+    is_quantile = header.get("objective", "").startswith("quantile")
     return LightGBMModel(
         text=text,
         names=checked_names(header["feature_names"].split(" "), features),
@@ -55,6 +58,7 @@ def parse(text: str) -> LightGBMModel:
         objective=parse_objective(header.get("objective", "custom")),
         outputs=outputs,
         averages="average_output" in header,
+        quantiles=(float(alpha[1]),) if alpha and is_quantile else (),
         trees=tuple(parse_tree(block, features) for block in blocks),
     )
 

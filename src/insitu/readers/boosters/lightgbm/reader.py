@@ -57,7 +57,7 @@ def read(estimator: Any, frame: Frame, step: Step) -> Prediction:
     margins = [total / rounds for total in sums] if model.averages and rounds else sums
     values = model.objective.apply(margins)
     if not is_classifier(estimator, model):
-        return regression(values, margins)
+        return regression(values, margins, model.quantiles)
     if len(values) == 1:
         winner, values = position(values[0] > 0.5), [1 - values[0], values[0]]
     else:

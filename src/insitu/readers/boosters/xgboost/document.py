@@ -60,6 +60,7 @@ class XGBoostModel:
     start: NDArray[np.float32]
     rounds: int | None
     missing: float
+    quantiles: tuple[float, ...]
     trees: list[tuple[int, Tree]] = field(default_factory=list)
     coefficients: NDArray[np.float32] | None = None
 
@@ -98,9 +99,18 @@ def parse(document: dict[str, Any], content: bytes, with_trees: bool = True) -> 
         start=start,
         rounds=rounds,
         missing=gap_marker(wrapper.get("missing")),
+        quantiles=_quantiles(learner["objective"], version),
         trees=_trees(booster, model, start, features, rounds) if with_trees and not is_linear else [],
         coefficients=_finite(model["weights"]).reshape(features + 1, outputs) if is_linear else None,
     )
+
+
+def _quantiles(objective: dict[str, Any], version: Version) -> tuple[float, ...]:
+    """Returns the level of each output of a quantile loss. From release 3.4 the outputs are sorted."""
+    listed = objective.get("quantile_loss_param", {}).get("quantile_alpha", "").strip("[]()")
+    # They are stored as float32, whose shortest spelling is the number that the user wrote.
+    levels = [float(str(np.float32(level))) for level in listed.split(",") if level.strip()]
+    return tuple(sorted(levels) if version >= (3, 4) else levels)
 
 
 def gap_marker(missing: float | None) -> float:

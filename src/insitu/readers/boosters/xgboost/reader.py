@@ -59,7 +59,7 @@ def read(estimator: Any, frame: Frame, step: Step) -> Prediction:
     if not model.is_classifier:
         if model.objective.choice == "margin":
             return regression([op("argmax", *scores)], [op("max", *margins)])
-        return regression(values, margins)
+        return regression(values, margins, model.quantiles)
     if model.objective.choice:
         winner = op("argmax", *(scores if model.objective.choice == "margin" else values))
         return classification(
