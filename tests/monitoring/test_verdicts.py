@@ -322,6 +322,7 @@ def test_features_that_accumulate_and_segments_that_differ_raise_no_warning(duck
     assert not drift.drifted.any() and drift.segment.nunique() == 2
 
 
+@pytest.mark.slow
 def test_the_demo_has_no_drift_before_its_planted_fault(tmp_path):
     write_demo(tmp_path)
     with story.inside(tmp_path) as project:

@@ -38,9 +38,7 @@ def command(folder: Path) -> None:
         with _step(5, "Write the report."):
             found = story.report(project)
     click.echo()
-    print_table(
-        ["check", "status", "finding"], ((f.check, f.status, f"{f.headline}. {f.detail}") for f in found)
-    )
+    print_table(["check", "status", "finding"], ((f.check, f.status, f.text) for f in found))
     click.echo(_what_to_look_at(folder, folder / story.REPORT))
 
 

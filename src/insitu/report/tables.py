@@ -11,12 +11,18 @@ from insitu.integrations.dbt.nodes.monitoring.performance import model_limits_sq
 from insitu.integrations.dbt.project import Project
 from insitu.integrations.dbt.target import Warehouse
 from insitu.integrations.dbt.target.registry import registry_in
+from insitu.integrations.dbt.target.serving import served_model, served_plan
 from insitu.model import Model
+from insitu.model.scorer import Scorer
 from insitu.monitoring.drift import latest_drift_sql
-from insitu.registry.records import ColumnMeaning
+from insitu.registry.history import VersionHistory
+from insitu.registry.records import ColumnMeaning, Version
 from insitu.registry.store import Registry
+from insitu.report.scoring_checks import guard_counts_sql, unrecorded_predictions_sql, unseen_levels_sql
 from insitu.scoring.volume import latest_volume_sql
 from insitu.section import suggestion
+from insitu.sql import scoring
+from insitu.sql.plan import Action
 from insitu.sql.scoring import TypedTable
 from insitu.training.labels import positive_classes
 from insitu.warehouse.runner import input_table
@@ -49,6 +55,18 @@ def fetch_rows(warehouse: Warehouse, sql: str) -> list[Row]:
 
 def _by_period(row: Row) -> tuple[str, str]:
     return str(row["period"] or ""), row["model_version"]
+
+
+@dataclass(frozen=True)
+class GuardCounts:
+    """The input rows that meet a guard which blocks, and one which warns, by reason and commonest first.
+
+    `unseen` has the rows of `unseen_levels_sql` for each reason that is a level not seen in training.
+    """
+
+    blocked: dict[str, int]
+    warned: dict[str, int]
+    unseen: dict[str, list[Row]]
 
 
 @dataclass
@@ -92,19 +110,39 @@ class ModelTables:
         return None if self.config.file else registry_in(self.warehouse, self.project, self.name)
 
     @cached_property
+    def history(self) -> VersionHistory | None:
+        """Returns the registry's versions and events, read once so that every part names one champion."""
+        return self.registry.history() if self.registry else None
+
+    @property
+    def champion_record(self) -> Version | None:
+        return self.history.champion if self.history else None
+
+    @cached_property
     def champion(self) -> str | None:
         if not self.registry:
             return self.project.file_model(self.name).version
-        champion = self.registry.history().champion
-        return champion.version if champion else None
+        return self.champion_record.version if self.champion_record else None
+
+    def role(self, version: str) -> str:
+        """Returns a version's role now. The tables have the one that it had at the last build."""
+        challenger = self.history.challenger if self.history else None
+        if challenger and version == challenger.version:
+            return "challenger"
+        return "champion" if version == self.champion else "former"
 
     @cached_property
     def champion_model(self) -> Model | None:
         """Returns the champion, unless there is none or it runs in Python."""
         if not self.registry:
             return self.project.file_model(self.name)
-        champion = self.registry.history().champion
+        champion = self.champion_record
         return self.registry.model(champion.version) if champion and champion.runtime == "sql" else None
+
+    @cached_property
+    def served_model(self) -> Scorer:
+        """Returns the champion under any runtime. Raises if it cannot be loaded on this machine."""
+        return self.champion_model or served_model(self.warehouse, self.project, self.name)
 
     @cached_property
     def definitions(self) -> list[ColumnMeaning]:
@@ -126,8 +164,42 @@ class ModelTables:
     @cached_property
     def rejected(self) -> list[Row]:
         return self.query(
-            "rejected", "SELECT reason, COUNT(*) AS found FROM $node GROUP BY 1 ORDER BY 2 DESC, 1"
+            "rejected",
+            "SELECT reason, model_version, COUNT(*) AS found FROM $node GROUP BY 1, 2 ORDER BY 3 DESC, 1",
         )
+
+    @cached_property
+    def guard_counts(self) -> GuardCounts:
+        """Runs the champion's guards over today's input. Raises if either cannot be read."""
+        plan = served_plan(self.warehouse, self.project, self.name, self.served_model)
+        table = self.typed(self.config.input)
+        guards = scoring.guards(plan, table, ["block", "reject", "warn"])
+        rows = fetch_rows(self.warehouse, guard_counts_sql(plan, table, guards)) if guards else []
+
+        def counts(action: Action) -> dict[str, int]:
+            numbers = {guard.number for guard in scoring.guards(plan, table, [action])}
+            return {row["reason"]: row["found"] for row in rows if row["insitu_cause"] in numbers}
+
+        met = {row["reason"] for row in (*rows, *self.rejected) if row["reason"]}
+        reasons = {self.warehouse.dialect.text(reason): reason for reason in met}
+        unseen = {
+            reasons[guard.reason]: fetch_rows(self.warehouse, unseen_levels_sql(plan, table, guard))
+            for guard in plan.guards
+            if guard.rule == "unseen" and guard.reason in reasons
+        }
+        # A guard may only warn of a row that the model itself then refuses, for the same reason.
+        refused = {row["reason"] for row in self.rejected}
+        warned = {reason: count for reason, count in counts("warn").items() if reason not in refused}
+        return GuardCounts(counts("block"), warned, unseen)
+
+    @cached_property
+    def unrecorded_predictions(self) -> int:
+        """Counts today's predictions that the history lacks."""
+        if not self.has("history"):
+            return sum(self.scored.values())
+        now, past = (self.typed(f"{self.name}__{node}") for node in ("predictions", "history"))
+        columns = [*self.config.key, *self.config.monitor.columns, "model_version", "input_hash"]
+        return fetch_rows(self.warehouse, unrecorded_predictions_sql(now, past, columns))[0]["found"]
 
     @cached_property
     def rejections(self) -> list[Row]:
@@ -157,9 +229,35 @@ class ModelTables:
 
     @cached_property
     def drift(self) -> list[Row]:
-        """Returns the latest period, with the worst column first."""
+        """Returns the latest period. Drifted columns come first, and inputs before scores."""
         rows = self.query("drift", f"{latest_drift_sql('$node')} AND segment_column IS NULL")
-        return sorted(rows, key=lambda row: (not row["drifted"], -row["psi"], row["column_name"]))
+        return sorted(
+            rows, key=lambda row: (not row["drifted"], row["column_role"], -row["psi"], row["column_name"])
+        )
+
+    @cached_property
+    def scores_its_training_rows(self) -> bool:
+        """Says whether drift compares the training rows with themselves, and so can find nothing."""
+        model, inputs = self.champion_model, [row for row in self.drift if row["column_role"] == "input"]
+        size = max(row["row_count"] for row in self.drift)
+        if model and model.profile and size == model.profile.rows and all(r["psi"] < 1e-9 for r in inputs):
+            return True
+        train, record = self.config.train, self.champion_record
+        if not (train and record and record.origin == "trained") or train.input != self.config.input:
+            return False
+        if self.config.monitor.time:
+            return False  # One period of the table is compared with the whole.
+        # The history gains a row for each key that is new, or whose inputs have changed.
+        first = next((row["first_at"] for row in self.served if row["model_version"] == record.version), None)
+        if first is None:
+            return size <= (record.training_rows or 0) + (record.holdout_rows or 0)
+        [later] = self.query(
+            "history",
+            "SELECT COUNT(*) AS found FROM (SELECT predicted_at, MIN(predicted_at) OVER () AS first_at "
+            f"FROM $node WHERE model_version = {self.warehouse.dialect.text(record.version)}) AS recorded "
+            "WHERE predicted_at > first_at",
+        )
+        return bool(2 * later["found"] < size)
 
     @cached_property
     def drift_over_time(self) -> list[Row]:
@@ -176,7 +274,9 @@ class ModelTables:
     @cached_property
     def drifted_segments(self) -> list[Row]:
         latest = f"segment_column IS NOT NULL AND drifted AND {self._in_latest_period}"
-        return self.query("drift", f"SELECT * FROM $node WHERE {latest} ORDER BY psi DESC LIMIT 200")
+        return self.query(
+            "drift", f"SELECT * FROM $node WHERE {latest} ORDER BY psi DESC, segment, column_name"
+        )
 
     @cached_property
     def histograms(self) -> list[Row]:
@@ -196,6 +296,12 @@ class ModelTables:
         rows = self.query("performance", "SELECT * FROM $node WHERE segment_column IS NULL")
         # A table that an earlier release built lacks this column, and counts as not built.
         return sorted((row for row in rows if "fitted_rows" in row), key=_by_period)
+
+    @property
+    def performance_built_for(self) -> str | None:
+        """Returns the champion of the last build of the metrics, if another has taken its place since."""
+        built = (row["model_version"] for row in self.performance if row["version_role"] == "champion")
+        return next((version for version in built if version != self.champion), None)
 
     @cached_property
     def comparison(self) -> list[Row]:
@@ -230,7 +336,7 @@ class ModelTables:
     @cached_property
     def limits(self) -> list[Row]:
         """Returns the limits that the dbt test holds the champion to, and whether each was missed."""
-        if not self.performance:
+        if not self.performance or self.performance_built_for:
             return []
         rows = fetch_rows(
             self.warehouse, model_limits_sql(self.config, self.relation, self.warehouse.dialect)

@@ -1,18 +1,28 @@
 """Whether a model is healthy. The page and `insitu status` show the same findings."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from insitu.config.training_settings import feature_summaries
 from insitu.errors import InsituError
-from insitu.integrations.dbt.target.serving import served_model
 from insitu.monitoring.batches import ENOUGH_ROWS
 from insitu.report.dbt_results import bad_results
-from insitu.report.scoring_checks import guard_counts, unrecorded_predictions
 from insitu.report.tables import ModelTables, Row
-from insitu.report.wording import METRIC_NAMES, counted, during, listed, metric_name, moment, number, percent
+from insitu.report.wording import (
+    METRIC_NAMES,
+    counted,
+    during,
+    levels,
+    listed,
+    metric_name,
+    moment,
+    number,
+    percent,
+    segment,
+)
+from insitu.scoring.volume import ACCEPTING_VARIABLE
 from insitu.training.definitions import changed_features
 
 Status = Literal["healthy", "unmeasured", "warning", "failing"]
@@ -32,44 +42,68 @@ _BASES = {
 }
 
 
+_BUILD = "Run `dbt build`."
+
+
 @dataclass(frozen=True)
 class Finding:
+    """One check's result, and in `action` what to do next. Only `detail` can hold a value from the data.
+
+    A `stale` finding says no more than that the tables are behind the champion or the input.
+    """
+
     check: str
     status: Status
     headline: str
     detail: str = ""
+    action: str = ""
+    stale: bool = False
+
+    @property
+    def text(self) -> str:
+        return " ".join(filter(None, (f"{self.headline}.", self.detail, self.action)))
+
+
+class _Found(NamedTuple):
+    status: Status
+    headline: str
+    detail: str = ""
+    action: str = ""
+    stale: bool = False
+
+
+class _Problem(NamedTuple):
+    status: Status
+    detail: str
+    action: str
 
 
 def findings(tables: ModelTables) -> list[Finding]:
-    return [
-        Finding("scoring", *_scoring(tables)),
-        Finding("rejected", *_rejected(tables)),
-        Finding("drift", *_drift(tables)),
-        Finding("performance", *_performance(tables)),
-    ]
+    checks = {"scoring": _scoring, "rejected": _rejected, "drift": _drift, "performance": _performance}
+    return [Finding(name, *check(tables)) for name, check in checks.items()]
 
 
 def worst(statuses: list[Status]) -> Status:
     return max(statuses, key=STATUSES.index)
 
 
-_Found = tuple[Status, str, str]
-
-
 def _scoring(tables: ModelTables) -> _Found:
     name, scored = tables.name, sum(tables.scored.values())
-    if not tables.champion:
-        return "failing", "No version", _errors(tables) or f"Run {_first_version(tables)}."
-    if not tables.has("predictions"):
-        return "failing", "Not built", _errors(tables) or f"Run `dbt build -s +{name}__predictions+`."
+    if not tables.champion or not tables.has("predictions"):
+        headline = "Not built" if tables.champion else "No version"
+        start = f"`dbt build -s +{name}__predictions+`" if tables.champion else _first_version(tables)
+        errors = _errors(tables)
+        return _Found("failing", headline, errors, f"{'Fix that, and run' if errors else 'Run'} {start}.")
     headline = f"{counted(scored, 'row')} scored"
-    problems = list(_failures(tables))
+    failures = list(_failures(tables))
     # After a failure, that the tables are behind is no news.
-    has_failed = any(status == "failing" for status, _ in problems)
-    if problems := problems + [each for each in _staleness(tables) if each[0] == "failing" or not has_failed]:
-        return worst([status for status, _ in problems]), headline, " ".join(text for _, text in problems)
+    has_failed = any(each.status == "failing" for each in failures)
+    if problems := failures + [each for each in _staleness(tables) if each[0] == "failing" or not has_failed]:
+        statuses, details, actions = zip(*problems, strict=True)
+        action = " ".join(dict.fromkeys(actions))
+        return _Found(worst(list(statuses)), headline, " ".join(details), action, stale=not failures)
     built = f", built {moment(tables.built_at)} UTC" if tables.built_at else ""
-    return "healthy", headline, f"Version {tables.champion}{built}."
+    return _Found("healthy", headline, f"Version {tables.champion}{built}.")
 
 
 def _errors(tables: ModelTables) -> str:
@@ -77,46 +111,61 @@ def _errors(tables: ModelTables) -> str:
     return " ".join(f"{each.name} failed: {each.message}." for each in failed[:3])
 
 
-def _failures(tables: ModelTables) -> Iterator[tuple[Status, str]]:
+def _failures(tables: ModelTables) -> Iterator[_Problem]:
     """Yields what dbt said of the last run, and what the tables show where its results are not at hand."""
-    name, guards = tables.name, tables.config.guards
+    name, guards, given = tables.name, tables.config.guards, tables.config.input
     restated = [f"{name}__{test}" for test in _RESTATED_TESTS]
     results = [each for each in bad_results(tables) if each.status == "error" or each.name not in restated]
     failed = [each for each in results if each.status in ("error", "fail")]
+    retry = "Fix the cause, which is in dbt's log, and run `dbt build`."
     if differing := tables.query("parity", "SELECT COUNT(*) AS found FROM $node HAVING COUNT(*) > 0"):
         probes = counted(differing[0]["found"], "probe row")
-        yield "failing", f"The test {name}__parity failed: this engine's answers differ on {probes}."
+        yield _Problem(
+            "failing",
+            f"The test {name}__parity failed: this engine's answers differ on {probes}.",
+            f"Do not use these predictions. `insitu verify {name}` shows the rows that differ.",
+        )
     for each in failed[:3]:
         if not (differing and each.name == f"{name}__parity"):
-            yield "failing", f"{each.name} failed: {each.message}."
+            yield _Problem("failing", f"{each.name} failed: {each.message}.", retry)
+    if failed[3:]:
+        yield _Problem("failing", f"So did {listed([each.name for each in failed[3:]], 2)}.", retry)
     if not failed and (skipped := [each.name for each in results if each.status == "skipped"]):
-        yield "failing", f"dbt skipped {listed(skipped, 2)}, because something before it failed."
+        detail = f"dbt skipped {listed(skipped, 2)}, because something before it failed."
+        yield _Problem("failing", detail, retry)
     if warned := [each.name for each in results if each.status == "warn"]:
-        yield "warning", f"dbt warned of {listed(warned)}."
+        yield _Problem("warning", f"dbt warned of {listed(warned)}.", f"See `dbt show -s {warned[0]}`.")
     if f"{name}__predictions" in (each.name for each in failed):
         return  # The gate's own message has said why.
     features = feature_summaries(tables.project.config.features, tables.project.root)
     if changed := [f"{row.node}.{row.column_name}" for row in changed_features(tables.definitions, features)]:
-        yield "failing", f"A new definition of {listed(changed)} stops scoring. Run `insitu train {name}`."
+        detail = f"A new definition of {listed(changed)} stops scoring."
+        yield _Problem("failing", detail, f"Undo the change, or {_retrain(tables)}.")
+    reload = f"Check the load that feeds {given}."
     if not tables.input_rows and not guards.allow_empty:
-        yield "failing", f"{tables.config.input} has no rows, which stops the build."
+        yield _Problem("failing", f"{given} has no rows, which stops the build.", reload)
     elif guards.volume != "ignore" and tables.volume and tables.volume["shrunk"]:
         found, usual = counted(tables.volume["row_count"], "row"), f"{tables.volume['usual_rows']:,.0f}"
-        status: Status = "failing" if guards.volume == "block" else "warning"
-        yield status, f"{tables.config.input} has shrunk to {found}, where it usually has {usual}."
+        yield _Problem(
+            "failing" if guards.volume == "block" else "warning",
+            f"{given} has shrunk to {found}, where it usually has {usual}.",
+            f"{reload} If that size is right, run `dbt build --vars '{ACCEPTING_VARIABLE}: {name}'`.",
+        )
 
 
-def _staleness(tables: ModelTables) -> Iterator[tuple[Status, str]]:
+def _staleness(tables: ModelTables) -> Iterator[_Problem]:
     hours, scored = tables.config.monitor.max_age_hours, sum(tables.scored.values())
     age = datetime.now(UTC).replace(tzinfo=None) - tables.built_at if tables.built_at else None
     if hours and age and age > timedelta(hours=hours):
-        yield "failing", f"Last built {moment(tables.built_at)} UTC, over {hours:g} hours ago."
+        detail = f"Last built {moment(tables.built_at)} UTC, over {hours:g} hours ago."
+        yield _Problem("failing", detail, "Check the job that runs dbt.")
     if others := sorted(set(tables.scored) - {tables.champion}):
-        yield "warning", f"By {listed(others)}, but the champion is {tables.champion}. Run dbt again."
+        yield _Problem("warning", f"By {listed(others)}, but the champion is {tables.champion}.", _BUILD)
     elif scored + sum(row["found"] for row in tables.rejected) != tables.input_rows:
-        yield "warning", f"{tables.config.input} now has {counted(tables.input_rows, 'row')}. Run dbt again."
-    elif tables.config.history and (missing := unrecorded_predictions(tables)):
-        yield "warning", f"{tables.name}__history lacks {counted(missing, 'prediction')}. Run `dbt build`."
+        detail = f"{tables.config.input} now has {counted(tables.input_rows, 'row')}."
+        yield _Problem("warning", detail, _BUILD)
+    elif tables.config.history and (missing := tables.unrecorded_predictions):
+        yield _Problem("warning", f"{tables.name}__history lacks {counted(missing, 'prediction')}.", _BUILD)
 
 
 def _first_version(tables: ModelTables) -> str:
@@ -127,61 +176,89 @@ def _first_version(tables: ModelTables) -> str:
     return "`dbt build`, which trains one" if in_dbt else f"`insitu train {tables.name}`"
 
 
+def _retrain(tables: ModelTables) -> str:
+    """Returns the end of a sentence that says how this model gets a new version."""
+    if tables.config.file:
+        return f"fit again, save to {tables.config.file} and run `insitu generate`"
+    if tables.config.train:
+        return f"retrain with `insitu train {tables.name}`"
+    return f"fit again and run `insitu register {tables.name} FILE`"
+
+
+def _out_of_date(status: Status, version: str) -> _Found:
+    return _Found(status, "Out of date", f"It was measured for {version}.", _BUILD, stale=True)
+
+
 def _rejected(tables: ModelTables) -> _Found:
     if not tables.has("rejected") or not tables.champion:
-        return "unmeasured", "Not built", ""
+        return _Found("unmeasured", "Not built")
     try:
-        model = tables.champion_model or served_model(tables.warehouse, tables.project, tables.name)
+        _ = tables.served_model
     except InsituError as error:
-        return "unmeasured", "The champion cannot be loaded here", str(error)
+        return _Found("unmeasured", "The champion cannot be loaded here", str(error))
+    name, given = tables.name, tables.config.input
     try:
-        guards = guard_counts(tables, model)
+        guards = tables.guard_counts
     except InsituError as error:
-        return "failing", "The input cannot be scored", str(error)
-    rejected = sum(row["found"] for row in tables.rejected)
-    # A guard may only warn of a row that the model itself then refuses, for the same reason.
-    reasons = [reason for reason in guards.warned if reason not in {row["reason"] for row in tables.rejected}]
-    warned = sum(guards.warned[reason] for reason in reasons)
+        return _Found("failing", "The input cannot be scored", str(error), f"Fix {given}. {_BUILD}")
+
+    def causes(reasons: Sequence[str]) -> str:
+        named = [
+            f"{each} ({levels(found)})" if (found := guards.unseen.get(each)) else each for each in reasons
+        ]
+        return listed(named, 2)
+
+    rejected, warned = sum(row["found"] for row in tables.rejected), sum(guards.warned.values())
     share, limit = rejected / max(tables.input_rows, rejected, 1), tables.config.guards.max_rejected
     headline = f"{counted(rejected, 'row')} rejected ({percent(share)})" if rejected else "No rows rejected"
-    causes = listed([row["reason"] for row in tables.rejected], 2)
+    refused = causes([row["reason"] for row in tables.rejected])
+    action = f"The rows are in {name}__rejected. " * bool(rejected) + f"Fix the values in {given}"
+    action += f" or, if a new level is real, {_retrain(tables)}." if guards.unseen else ", or set `guards`."
     if guards.blocked:
-        return "failing", headline, f"A guard blocks the build: {listed(list(guards.blocked), 2)}."
+        return _Found("failing", headline, f"A guard blocks the build: {causes([*guards.blocked])}.", action)
+    if others := [row["model_version"] for row in tables.rejected if row["model_version"] != tables.champion]:
+        return _out_of_date("warning", others[0])
     if share > limit:
-        return "failing", headline, f"More than {percent(limit)} stops the build: {causes}."
-    warning = f"{counted(warned, 'row')} met a guard that warns: {listed(reasons, 2)}."
-    if details := [f"{causes}."] * bool(rejected) + [warning] * bool(warned):
-        return "warning", headline, " ".join(details)
-    return "healthy", headline, "Every row passed its guards."
+        return _Found("failing", headline, f"More than {percent(limit)} stops the build: {refused}.", action)
+    warning = f"{counted(warned, 'row')} met a guard that warns: {causes([*guards.warned])}."
+    if details := [f"{refused}."] * bool(rejected) + [warning] * bool(warned):
+        return _Found("warning", headline, " ".join(details), action)
+    return _Found("healthy", headline, "Every row passed its guards.")
 
 
 def _drift(tables: ModelTables) -> _Found:
     monitor, rows = tables.config.monitor, tables.drift
     if not monitor.drift:
-        return "unmeasured", "Turned off", ""
+        return _Found("unmeasured", "Turned off")
     if not tables.has("predictions"):
-        return "unmeasured", "Not built", ""
+        return _Found("unmeasured", "Not built")
     if not rows:
-        return "unmeasured", "Not measured", "It needs a build, and a model compiled with `sample=`."
+        return _Found(
+            "unmeasured", "Not measured", "", "It needs a build, and a model compiled with `sample=`."
+        )
     if rows[0]["model_version"] != tables.champion:
-        return "warning", "Out of date", f"It was measured for {rows[0]['model_version']}. Run dbt again."
+        return _out_of_date("warning", rows[0]["model_version"])
     batch = during(rows[0]["period"], monitor.period) if monitor.time else ""
+    status = _BY_SEVERITY[monitor.drift.severity]
+    action = (
+        f"Look for a fault upstream of {tables.config.input}. If the change is real, {_retrain(tables)}; "
+        "if it is harmless, add the column to `monitor.drift.ignore`."
+    )
     if drifted := [_column_name(tables, row) for row in rows if row["drifted"]]:
         headline = f"{len(drifted)} of {counted(len(rows), 'column')} drifted"
-        return _BY_SEVERITY[monitor.drift.severity], headline, f"{listed(drifted)}{batch}."
+        return _Found(status, headline, f"{listed(drifted)}{batch}.", action)
     if segments := tables.drifted_segments:
-        named = [f"{_column_name(tables, row)} where {_segment(row)}" for row in segments]
-        headline = f"Drift in {counted(len(set(map(_segment, segments))), 'segment')}"
-        return _BY_SEVERITY[monitor.drift.severity], headline, f"{listed(named)}{batch}."
+        named = [f"{_column_name(tables, row)} where {segment(row)}" for row in segments]
+        headline = f"Drift in {counted(len(set(map(segment, segments))), 'segment')}"
+        return _Found(status, headline, f"{listed(named)}{batch}.", action)
+    if tables.scores_its_training_rows:
+        detail = f"{tables.config.input} still holds mostly the rows that this version learned from."
+        return _Found("unmeasured", "No new rows to compare", detail, "Score new rows to measure it.")
     size = max(row["row_count"] for row in rows)
     compared = f"{counted(len(rows), 'column')} compared with training, over {counted(size, 'row')}{batch}."
     if size < ENOUGH_ROWS:
-        return "unmeasured", "Too few rows to rule out drift", compared
-    return "healthy", "No drift", compared
-
-
-def _segment(row: Row) -> str:
-    return f"{row['segment_column']} is {'NULL' if row['segment'] is None else row['segment']}"
+        return _Found("unmeasured", "Too few rows to rule out drift", compared)
+    return _Found("healthy", "No drift", compared)
 
 
 def _column_name(tables: ModelTables, row: Row) -> str:
@@ -192,29 +269,31 @@ def _column_name(tables: ModelTables, row: Row) -> str:
 
 
 def _performance(tables: ModelTables) -> _Found:
-    monitor = tables.config.monitor
+    monitor, name = tables.config.monitor, tables.name
     if not monitor.labels:
-        return "unmeasured", "No labels", "Add `monitor.labels` to measure it."
+        return _Found("unmeasured", "No labels", "", "Add `monitor.labels` to measure it on new rows.")
     if not tables.has("comparison") or not tables.has("performance"):
-        return "unmeasured", "Not built", f"Run `dbt build -s +{tables.name}__outcomes+`."
+        return _Found("unmeasured", "Not built", "", f"Run `dbt build -s +{name}__outcomes+`.")
+    if former := tables.performance_built_for:
+        return _out_of_date("unmeasured", former)
     own = {row["period"]: row for row in tables.performance if row["model_version"] == tables.champion}
-    limits = [row for row in tables.limits if row["model_version"] == tables.champion]
+    limits = tables.limits
     if own and own[None]["row_count"]:
-        status, headline, detail = _measured(tables, own[limits[0]["period"] if limits else None], limits)
+        found = _measured(tables, own[limits[0]["period"] if limits else None], limits)
     elif own:
         fitted = counted(own[None]["fitted_rows"], "labelled row")
-        status, headline, detail = (
-            "unmeasured",
-            "Waiting for labels",
-            f"This version was fitted on all {fitted}.",
-        )
+        found = _Found("unmeasured", "Waiting for labels", f"This version was fitted on all {fitted}.")
     else:
         none = f"{monitor.labels.input} has none for this version's predictions."
-        status, headline, detail = "unmeasured", "Waiting for labels", none
-    if tables.has_unusable_labels and status in ("healthy", "unmeasured"):
-        unusable = f"Some labels contradict each other or are of no class: see {tables.name}__outcomes."
-        return "warning", headline if own else "No usable labels", unusable
-    return status, headline, detail
+        found = _Found("unmeasured", "Waiting for labels", none)
+    if tables.has_unusable_labels and found.status in ("healthy", "unmeasured"):
+        return _Found(
+            "warning",
+            found.headline if own else "No usable labels",
+            "Some labels contradict each other or are of no class.",
+            f"Fix them in {monitor.labels.input}. They are the rows of {name}__outcomes with no `actual`.",
+        )
+    return found
 
 
 def _measured(tables: ModelTables, judged: Row, limits: list[Row]) -> _Found:
@@ -225,7 +304,9 @@ def _measured(tables: ModelTables, judged: Row, limits: list[Row]) -> _Found:
     if judged["fitted_rows"]:
         rows += f", leaving out {judged['fitted_rows']:,} that it was fitted on"
     if missed := [_missed(row, judged["positive_class"]) for row in limits if row["missed"]]:
-        return _BY_SEVERITY[monitor.expect.severity], headline, f"{'; '.join(missed)}, on {rows}."
+        detail = f"{'; '.join(missed)}, on {rows}."
+        return _Found(_BY_SEVERITY[monitor.expect.severity], headline, detail, _after_a_miss(tables))
+    action = ""
     if not limits:
         doubt = f"It takes {monitor.expect.min_rows:,} with more than one outcome among them to judge."
     elif undefined := [METRIC_NAMES[row["metric"]] for row in limits if row["metric_value"] is None]:
@@ -233,10 +314,19 @@ def _measured(tables: ModelTables, judged: Row, limits: list[Row]) -> _Found:
     elif judged["unverified_rows"]:
         doubt = f"{judged['unverified_rows']:,} were labelled before it served, and may be its training rows."
     elif limits[0]["basis"] != "expect" and limits[0]["reference"] is None:
-        doubt = "It has no hold-out or earlier period to be held to. Set `monitor.expect`."
+        doubt, action = "It has no hold-out or earlier period to be held to.", "Set `monitor.expect`."
     else:
-        return "healthy", headline, f"On {rows}."
-    return "unmeasured", headline, f"On {rows}. {doubt}"
+        return _Found("healthy", headline, f"On {rows}.")
+    return _Found("unmeasured", headline, f"On {rows}. {doubt}", action)
+
+
+def _after_a_miss(tables: ModelTables) -> str:
+    action = f"Check the labels and any drifted input, then {_retrain(tables)}."
+    if tables.history and tables.history.challenger:
+        return f"{action} `insitu compare {tables.name}` says whether the challenger does better."
+    if tables.history and tables.history.champions[1:]:
+        return f"{action} `insitu rollback {tables.name}` returns to the champion before."
+    return action
 
 
 def _missed(limit: Row, positive_class: str | None) -> str:

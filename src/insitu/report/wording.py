@@ -1,7 +1,10 @@
 """Numbers and dates as the page and the terminal write them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import date, datetime
+from typing import Any
+
+_LONGEST_LEVEL = 100
 
 METRIC_NAMES = {
     "auc": "AUC",
@@ -46,6 +49,24 @@ def counted(count: int, noun: str) -> str:
 
 def listed(names: Sequence[str], most: int = 4) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+def levels(rows: Sequence[Mapping[str, Any]]) -> str:
+    """Writes the rows of `unseen_levels_sql`, as in: "student" in 36 rows, 2 rarer levels in 3 rows."""
+
+    def named(row: Mapping[str, Any]) -> str:
+        level = row["unseen_level"]
+        if level is None:
+            return counted(row["level_count"], "rarer level" if rows[1:] else "rare level")
+        if not isinstance(level, str):
+            return f"{level:.15g}"
+        return f'"{level[:_LONGEST_LEVEL]}{"…" * (len(level) > _LONGEST_LEVEL)}"'
+
+    return ", ".join(f"{named(row)} in {counted(int(row['row_count']), 'row')}" for row in rows)
+
+
+def segment(row: Mapping[str, Any]) -> str:
+    return f"{row['segment_column']} is {'NULL' if row['segment'] is None else row['segment']}"
 
 
 def during(start: date | None, period: str) -> str:
