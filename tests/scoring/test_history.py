@@ -22,6 +22,7 @@ def open_rows(history):
     return history[history.dbt_valid_to.isna()]
 
 
+@pytest.mark.extended("spark")
 @pytest.mark.engines(*CI_ENGINES)
 def test_a_key_that_changes_its_type_keeps_its_history_and_adds_no_row(project):
     fitted(project, LogisticRegression())
@@ -108,6 +109,7 @@ def test_overlapping_builds_leave_one_open_row_a_key_and_earlier_damage_is_repai
     assert open_rows(history).id.tolist() == list(range(150)) and len(history) == 157
 
 
+@pytest.mark.extended("spark")
 @pytest.mark.engines(*CI_ENGINES)
 def test_an_input_that_shrinks_warns_or_blocks_until_it_is_back_or_accepted(project):
     def build(rows, *flags):

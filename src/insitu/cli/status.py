@@ -51,7 +51,7 @@ def command(name: str | None, fail_on: Status, options: DbtOptions, as_json: boo
         )
     else:
         rows = (
-            (model, f.check, Text(f.status, _STYLES[f.status]), f"{f.headline}. {f.detail}".strip())
+            (model, f.check, Text(f.status, _STYLES[f.status]), f.text)
             for model, own in found.items()
             for f in own
         )

@@ -22,6 +22,19 @@ def conversions(dialect: Dialect) -> dict[Family, dict[Family, str]]:
     return found
 
 
+def migrations(dialect: Dialect) -> dict[Family, dict[Family, str]]:
+    """Returns the SQL that converts a stored key `{0}` to each wider family, whose own type is `{1}`."""
+    types = stored_types(dialect)
+    return {
+        family: {
+            wider: sql.replace("{1}", types[wider][1]) if wider in types else sql
+            for wider, sql in found.items()
+            if wider != family
+        }
+        for family, found in conversions(dialect).items()
+    }
+
+
 def stored_types(dialect: Dialect) -> dict[Family, tuple[Family, str]]:
     """Returns the family and type in which a family is stored, so that later and larger values fit too."""
     return {
@@ -33,7 +46,9 @@ def stored_types(dialect: Dialect) -> dict[Family, tuple[Family, str]]:
     }
 
 
-def unrecorded_sql(rows: str, history: str, key: Sequence[str], compared: Sequence[str]) -> str:
+def unrecorded_sql(
+    rows: str, history: str, key: Sequence[str], compared: Sequence[str], recorded_at: str = "predicted_at"
+) -> str:
     """Selects the `rows` that are new to `history`, or differ in a `compared` column from its last row."""
     old = {column: f"old_{number}" for number, column in enumerate([*key, *compared], 1)}
     same = " AND ".join(
@@ -44,7 +59,7 @@ def unrecorded_sql(rows: str, history: str, key: Sequence[str], compared: Sequen
 LEFT JOIN (
   SELECT * FROM (
     SELECT {", ".join(f"{column} AS {alias}" for column, alias in old.items())},
-      ROW_NUMBER() OVER (PARTITION BY {", ".join(key)} ORDER BY predicted_at DESC) AS old_rank
+      ROW_NUMBER() OVER (PARTITION BY {", ".join(key)} ORDER BY {recorded_at} DESC) AS old_rank
     FROM {history}
   ) AS insitu_ranked WHERE old_rank = 1
 ) AS insitu_latest ON {" AND ".join(f"insitu_now.{column} = {old[column]}" for column in key)}

@@ -57,7 +57,7 @@ LEFT JOIN ({rows(_AS_IS, [])}) AS insitu_current
     if not is_snapshot:
         compared = [*VERSION_COLUMNS, *map(dialect.identifier, monitored)]
         unrecorded = unrecorded_sql(_RECORDED, THIS, key, compared)
-        return nodes.model(append_only(dialect), opening, _appended(recorded, unrecorded))
+        return nodes.model(append_only(dialect), opening, appended(recorded, unrecorded))
     settings = {
         "strategy": "check",
         "unique_key": list(map(plain.identifier, config.key)),
@@ -93,7 +93,7 @@ def rejections_node(nodes: ModelNodes) -> str:
     recorded = growing_select(nodes.table("rejected"), columns, key)
     compared = [*map(dialect.identifier, key), "reason", "value", "model_version"]
     changed = changed_batch_sql(_RECORDED, THIS, compared, "rejected_at")
-    return nodes.model(append_only(dialect), _appended(recorded, changed))
+    return nodes.model(append_only(dialect), appended(recorded, changed))
 
 
 def growing_select(relation: str, *arguments: Any) -> str:
@@ -102,7 +102,7 @@ def growing_select(relation: str, *arguments: Any) -> str:
 FROM (SELECT *, {STARTED_AT} AS insitu_started_at FROM {relation} WHERE {IF_RECORDING}) AS insitu_input"""
 
 
-def _appended(recorded: str, unrecorded: str) -> str:
+def appended(recorded: str, unrecorded: str) -> str:
     """Selects all of `recorded` in a first build, and later only what `unrecorded` picks from it."""
     return f"{named_block('recorded', recorded)}\n{either('is_incremental()', unrecorded, _RECORDED)}"
 
