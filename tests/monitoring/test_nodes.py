@@ -203,7 +203,7 @@ def test_status_follows_a_model_from_unbuilt_to_built_to_blocked(sales):
     project.dbt("build")
     # Nothing shows that these are not the rows that the model was fitted on.
     found = project.insitu("status", "--json")
-    assert list(checks(found).values()) == ["healthy", "healthy", "healthy", "unmeasured"]
+    assert list(checks(found).values()) == ["healthy", "healthy", "unmeasured", "unmeasured"]
     assert (
         json.loads(found.stdout)[0]["status"] == "unmeasured" and "may be its training rows" in found.stdout
     )

@@ -11,7 +11,6 @@ from sklearn.calibration import calibration_curve
 from insitu.monitoring.limits import RecordedMetrics, limits_sql
 from insitu.monitoring.outcomes import Predictions, outcomes_sql
 from insitu.monitoring.performance import (
-    METRICS,
     calibration_sql,
     comparison_sql,
     measurements_sql,
@@ -21,6 +20,7 @@ from insitu.monitoring.targets import JudgedTarget
 from tests.monitoring.tables import on_quick_engines, store, typed
 
 ROWS = 403
+METRICS = ("auc", "log_loss", "brier", "accuracy", "precision", "recall", "f1", "mae", "rmse", "r2", "bias")
 MONTHS = [dt.date(2026, 1, 1), dt.date(2026, 2, 1)]
 TARGETS = {
     "binary": JudgedTarget("binary", "prediction", ("No", "Yes"), ("probability",)),

@@ -3,9 +3,11 @@
 from collections.abc import Iterable
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import BeforeValidator, Field, TypeAdapter, model_validator
+from pydantic import BeforeValidator, ConfigDict, Field, TypeAdapter, model_validator
+from pydantic_core import PydanticCustomError
 
-from insitu.section import Names, Section, Text
+from insitu.monitoring.metrics.catalog import EXAMPLE_NAMES, find_metric
+from insitu.section import Names, Section, Text, suggestion
 
 Period = Literal["day", "week", "month", "quarter", "year"]
 PERIODS = get_args(Period)
@@ -55,21 +57,13 @@ class Labels(Section):
 class Expectations(Section):
     """The worst value that each metric may take in the latest period with enough labels.
 
-    With no limit here, the main metric is held to the version's hold-out, allowing for noise.
+    Any metric's name is a key. `bias` limits the mean error in either direction. With no limit here, the
+    main metric is held to the version's hold-out, allowing for noise.
     """
 
-    auc: float | None = None
-    log_loss: float | None = None
-    brier: float | None = None
-    accuracy: float | None = None
-    precision: float | None = None
-    recall: float | None = None
-    f1: float | None = None
-    mae: float | None = None
-    rmse: float | None = None
-    r2: float | None = None
-    bias: float | None = None
-    """The largest mean error in either direction."""
+    model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[str, Annotated[float, Field(allow_inf_nan=False)]] = Field(init=False)
+
     min_rows: Annotated[int, Field(ge=1)] = 100
     """Periods with fewer labels are not judged."""
     severity: Severity = "warn"
@@ -78,6 +72,21 @@ class Expectations(Section):
     @property
     def limits(self) -> dict[str, float]:
         return self.model_dump(exclude={"min_rows", "severity"}, exclude_none=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys_only(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        for key in given:
+            metric = find_metric(str(key))
+            if key not in cls.model_fields and not (metric and metric.better and metric.needs != "clusters"):
+                advice = suggestion(
+                    str(key), {*cls.model_fields, *EXAMPLE_NAMES} - {"coverage", "silhouette"}
+                )
+                details = {"key": key, "advice": advice}
+                raise PydanticCustomError("unknown_key", "there is no such key. {advice}", details)
+        return {key: value for key, value in given.items() if value is not None}
 
 
 class Monitor(Section):

@@ -13,6 +13,7 @@ from insitu.config.monitoring import MonitoringKeys
 from insitu.config.training import RegistryKeys
 from insitu.errors import InsituError
 from insitu.monitoring.growth import trending_features
+from insitu.monitoring.performance import Measuring
 from insitu.section import DbtConfig, Names, NodeName, Section, Text, shared_config
 from insitu.sql.dialects import Dialect, find_dialect
 from insitu.sql.plan import HISTORY_COLUMNS, VERSION_COLUMNS, PlanSettings
@@ -45,6 +46,11 @@ class ModelConfig(RegistryKeys, MonitoringKeys):
     def shared_config(self) -> dict[str, Any]:
         """The part of `config` that suits every node. Hooks, partitions and the like suit the predictions."""
         return shared_config(self.config)
+
+    @property
+    def measuring(self) -> Measuring:
+        """Returns what these settings add to the metrics that are monitored."""
+        return Measuring([*self.monitor.expect.limits, *(self.train.metrics if self.train else ())])
 
     def plan_settings(
         self, name: str, dialect: Dialect, features: Mapping[str, FeatureTable]

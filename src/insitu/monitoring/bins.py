@@ -72,7 +72,8 @@ def _profiled(model: Scorer) -> Iterator[tuple[str, Role, Column, ColumnProfile]
         return
     for column in model.inputs:
         yield column.name, "input", column, model.profile.inputs[column.name]
-    scores = [output for output in model.outputs if output.labels is None] or model.outputs
+    outputs = [output for output in model.outputs if output.role not in ("lower", "upper")]
+    scores = [output for output in outputs if output.labels is None] or outputs
     for output in () if model.task == "transformation" else scores:
         is_text = output.labels and isinstance(output.labels[0], str)
         source = Column(output.name, "text" if is_text else "number")
@@ -89,7 +90,8 @@ def _ranges(value: Node, profile: ColumnProfile, first: int) -> tuple[list[Bin],
         counts[-2:] = [sum(counts[-2:])]
     else:
         edges.append(profile.high)
-    shown = _distinct_texts([low, *edges])
+    # A probability that ends just short of 1 must not be shown as 1, since nothing is above that.
+    shown = _distinct_texts([low, *edges, *[1.0] * (edges[-1] < 1)])[: len(edges) + 1]
     bins = [Bin("below", f"< {shown[0]}", 0)]
     for index, count in enumerate(counts):
         start, end = shown[index : index + 2]

@@ -20,13 +20,13 @@ def plan_target(target: JudgedTarget, family: Family, dialect: Dialect) -> Plann
         Answer("answer", names, reader, dialect("to_text", "NULL") if is_text else no_number),
         *(Answer(f"score_{n}", (name,), doubles, no_number) for n, name in enumerate(target.scores, 1)),
     ]
-    return PlannedTarget(reader, tuple(answers), _judging(target, dialect))
+    return PlannedTarget(reader, tuple(answers), judging_of(target, dialect, of_versions=True))
 
 
-def _judging(target: JudgedTarget, dialect: Dialect) -> Judging:
-    """An outcome of no class has no `actual`."""
+def judging_of(target: JudgedTarget, dialect: Dialect, *, of_versions: bool = False) -> Judging:
+    """An outcome of no class has no `actual`. `of_versions` allows for rows that other versions scored."""
     nothing = dialect.number(float("nan"))
-    if target.task == "regression":
+    if not target.classes:
         finite = f"CASE WHEN ABS(_agreed) < {dialect('infinity')} THEN _agreed END"
         columns, join = (dialect("to_text", "NULL"), finite, "answer", "answer"), ""
     else:
@@ -43,9 +43,13 @@ def _judging(target: JudgedTarget, dialect: Dialect) -> Judging:
 
         names = dialect("to_text", of_class([dialect.text(str(target.classes[n])) for n in judged]))
         scores = [f"score_{n}" for n, _ in enumerate(target.scores, 1)]
-        score = nothing if not scores else _positive_score(target, dialect) if first else of_class(scores)
+        score = of_class(scores) if scores else nothing
+        if scores and first and of_versions:
+            score = _positive_score(target, dialect)
         columns = (names, is_class("_agreed"), is_class("answer"), score)
     probability = columns[-1] if target.has_probabilities else nothing
+    if target.quantile is not None:
+        probability = dialect.number(target.quantile)
     aliases = ("task", "class_label", "actual", "predicted", "score", "probability")
     values = (dialect("to_text", f"'{target.task}'"), *columns, probability)
     listed = ",\n    ".join(f"{sql} AS {alias}" for sql, alias in zip(values, aliases, strict=True))

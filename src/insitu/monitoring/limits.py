@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from insitu.monitoring.batches import flag, subquery
-from insitu.monitoring.performance import LOWER_IS_BETTER
+from insitu.monitoring.metrics.catalog import named_metrics
+from insitu.monitoring.performance import MAIN_VALUE
 from insitu.sql.dialects import Dialect
 from insitu.sql.query import Cte, Query, aliased, select, union, where
 
@@ -14,6 +15,8 @@ MARGIN = 0.1
 NOISE = 3
 # A classifier must be this many standard errors above a blind guess to be told from one.
 CLEAR = 2
+
+_IS_ERROR = "main_metric IN ('rmse', 'pinball')"
 
 
 @dataclass(frozen=True)
@@ -40,19 +43,18 @@ def limits_sql(
     `first period`, whose figure is `reference`, or `chance`.
     """
     query, nothing = Query(dialect), dialect.number(float("nan"))
-    main = "CASE main_metric WHEN 'rmse' THEN rmse WHEN 'auc' THEN auc ELSE accuracy END"
     periods = query.cte(
         "periods",
         "The champion's periods that have enough rows. `_age` is 1 for the one that is judged.",
         [
             "*",
-            f"{main} AS _value",
+            f"{MAIN_VALUE} AS _value",
             f"ROW_NUMBER() OVER (ORDER BY {flag('period IS NULL')}, period DESC) AS _age",
         ],
         f"FROM {subquery(performance, 'performance')}",
         where(
             f"version_role = 'champion' AND segment_column IS NULL AND row_count >= {min_rows}",
-            "" if limits else f"{main} IS NOT NULL",
+            "" if limits else f"{MAIN_VALUE} IS NOT NULL",
         ),
     )
     if limits:
@@ -65,7 +67,8 @@ def limits_sql(
         judged = query.define("limits", "The limits under `expect` in insitu.yml.", union(rows))
     else:
         judged = _default_limit(query, periods, recorded)
-    lower = ", ".join(f"'{name}'" for name in sorted(LOWER_IS_BETTER))
+    held = named_metrics([*limits, "rmse", "pinball"])
+    lower = ", ".join(f"'{metric.name}'" for metric in held if metric.better != "higher")
     shortfall = f"WHEN metric IN ({lower}) THEN ABS(metric_value) - expected ELSE expected - metric_value"
     missed = f"CASE {shortfall} END > 0"
     if only_missed:
@@ -90,7 +93,7 @@ def _default_limit(query: Query, periods: Cte, recorded: RecordedMetrics | None)
     )
     margin, noise = query.dialect.number(MARGIN), f"{NOISE} * standard_error * SQRT(1 + _size)"
     limit = (
-        "CASE WHEN main_metric = 'rmse' "
+        f"CASE WHEN {_IS_ERROR} "
         f"THEN _reference * (1 + {margin} + COALESCE({noise} / NULLIF(_value, 0), 0))"
         f"\n  WHEN _reference > baseline + {CLEAR} * standard_error * SQRT(_size)"
         f" THEN _reference - {margin} * (_reference - baseline) - {noise} END"
@@ -101,8 +104,8 @@ def _default_limit(query: Query, periods: Cte, recorded: RecordedMetrics | None)
         ["*", f"{limit} AS _limit"],
         f"FROM {compared} WHERE _choice = 1",
     )
-    lead = "CASE main_metric WHEN 'rmse' THEN COALESCE(baseline - _limit, 1) ELSE _limit - baseline END"
-    is_unproven = "_limit IS NULL AND main_metric <> 'rmse'"
+    lead = f"CASE WHEN {_IS_ERROR} THEN COALESCE(baseline - _limit, 1) ELSE _limit - baseline END"
+    is_unproven = f"_limit IS NULL AND NOT {_IS_ERROR}"
     guess = f"baseline + {flag(is_unproven)} * {CLEAR} * standard_error"
     applies = f"_limit IS NOT NULL AND {lead} > 0"
     return query.cte(

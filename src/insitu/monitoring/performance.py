@@ -4,16 +4,21 @@ All of it reads the rows that `outcomes.outcomes_sql` gives: one per prediction 
 and `predicted` are 1 or 0. A regressor and a binary classifier have one row per prediction.
 """
 
-import sys
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from insitu.monitoring.batches import by_segment, flag, ratio, segment_aliases, subquery
+from insitu.monitoring.metrics.catalog import METRICS, MetricDefinition, interval_names, named_metrics
+from insitu.monitoring.metrics.in_sql import ERROR, OF_NUMBERS, PINBALL, Totals, class_auc, metric_sql
+from insitu.monitoring.thresholds import Threshold
 from insitu.sql.clauses import numbers
 from insitu.sql.dialects import Dialect
 from insitu.sql.query import Cte, Query, aliased, group_by, select, union, where, within
 
-METRICS = ("auc", "log_loss", "brier", "accuracy", "precision", "recall", "f1", "mae", "rmse", "r2", "bias")
-LOWER_IS_BETTER = frozenset({"log_loss", "brier", "mae", "rmse", "bias"})
+# The value of `main_metric`.
+MAIN_VALUE = (
+    "CASE main_metric WHEN 'rmse' THEN rmse WHEN 'auc' THEN auc WHEN 'pinball' THEN pinball ELSE accuracy END"
+)
 
 _VERSION = ("model_version", "version_role")
 _BATCH = (*_VERSION, "period", "segment_column", "segment")
@@ -22,28 +27,63 @@ _COUNTS = ("row_count", "fitted_rows", "unverified_rows", "positive_class")
 _YARDSTICKS = ("main_metric", "baseline", "standard_error")
 
 
-def measurements_sql(outcomes: str, segments: Sequence[str], dialect: Dialect) -> str:
+@dataclass(frozen=True)
+class Measuring:
+    """What a model's settings add to its metrics: further ones by name, a threshold, and intervals."""
+
+    wanted: Sequence[str] = ()
+    threshold: Threshold | None = None
+    levels: Sequence[int] = ()
+
+    @property
+    def metrics(self) -> list[MetricDefinition]:
+        """Returns the metrics that have a column."""
+        named = named_metrics([*METRICS, *interval_names(self.levels), *self.wanted])
+        return [metric for metric in named if metric.needs != "clusters"]
+
+    @property
+    def bounds(self) -> list[str]:
+        return [f"{end}_{level}" for level in self.levels for end in ("lower", "upper")]
+
+
+USUAL = Measuring()
+
+
+def measurements_sql(
+    outcomes: str, segments: Sequence[str], dialect: Dialect, measuring: Measuring = USUAL
+) -> str:
     """Returns the metrics of each version, period and segment. Those that the task does not have are NULL.
 
     A version is measured on all its rows, and again on those that it shares with the version `compared_with`.
     """
-    query, batch = Query(dialect), (*_BATCH, "compared_with")
-    batched = _batched(query, str(_own_and_shared(query, outcomes, segments)), segments, ["compared_with"])
-    totals = _class_totals(query, batched, batch)
-    columns = [
-        *batch,
-        f"{dialect('to_integer', 'COALESCE(MAX(_n), 0)')} AS row_count",
-        *(f"{dialect('to_integer', f'MAX(_{kind})')} AS {kind}_rows" for kind in ("fitted", "unverified")),
-        "CASE task WHEN 'binary' THEN MAX(class_label) END AS positive_class",
-        *(f"{sql} AS {dialect.identifier(name)}" for name, sql in _metrics().items()),
-        *aliased(_yardsticks(dialect), _YARDSTICKS),
+    query, further = Query(dialect), ("compared_with", "_part")
+    measured = (*_MEASURED, *measuring.bounds)
+    centre = f"(SELECT AVG(actual) AS _centre FROM {subquery(outcomes, 'all_rows')} WHERE task {OF_NUMBERS})"
+    rows = f"{_own_and_shared(query, outcomes, segments, measured)} CROSS JOIN {centre} AS centred"
+    batched = _batched(query, rows, segments, measured, [*further, "_centre"])
+    totals = Totals(batched, (*_BATCH, *further), weighted=False, ranked=True)
+    fitted, unverified = (
+        totals.aggregate(name, "SUM", flag(f"fitted_on = '{answer}'"))
+        for name, answer in (("fitted", "yes"), ("unverified", "unknown"))
+    )
+    counts = [
+        dialect("to_integer", f"COALESCE(MAX({sql}), 0)") for sql in (totals.weight, fitted, unverified)
     ]
-    return query.write(select(columns, f"FROM {totals} {group_by([*batch, 'task'])}"))
+    names = [dialect.identifier(metric.name) for metric in measuring.metrics]
+    columns = [
+        *aliased([*counts, "CASE task WHEN 'binary' THEN MAX(class_label) END"], _COUNTS),
+        *aliased([metric_sql(totals, each, measuring.threshold) for each in measuring.metrics], names),
+        *aliased(_yardsticks(totals), _YARDSTICKS),
+    ]
+    metrics = query.define("metrics", "One row for each batch.", totals.select(columns))
+    kept = [*_BATCH, "compared_with", *_COUNTS, *names, *_YARDSTICKS, "gain", "gain_error"]
+    return query.write(select(kept, f"FROM {_gains(query, metrics)} WHERE _part = ''"))
 
 
-def performance_sql(measurements: str, dialect: Dialect) -> str:
+def performance_sql(measurements: str, dialect: Dialect, measuring: Measuring = USUAL) -> str:
     """Selects each version's metrics on all its rows."""
-    columns = [*_BATCH, *_COUNTS, *map(dialect.identifier, METRICS), *_YARDSTICKS]
+    names = [dialect.identifier(metric.name) for metric in measuring.metrics]
+    columns = [*_BATCH, *_COUNTS, *names, *_YARDSTICKS]
     return select(columns, f"FROM {measurements} WHERE compared_with IS NULL")
 
 
@@ -75,7 +115,7 @@ def calibration_sql(outcomes: str, segments: Sequence[str], dialect: Dialect) ->
             "SUM(_actual) AS _actuals",
             "MIN(_score) AS lowest_score",
             "MAX(_score) AS highest_score",
-            "AVG(CASE WHEN task = 'regression' THEN _predicted ELSE _probability END) AS mean_predicted",
+            f"AVG(CASE WHEN task {OF_NUMBERS} THEN _predicted ELSE _probability END) AS mean_predicted",
         ],
         f"FROM (SELECT *, {decile} AS decile FROM {ranked}) AS placed",
         group_by([*by_class, "decile"]),
@@ -105,32 +145,41 @@ def calibration_sql(outcomes: str, segments: Sequence[str], dialect: Dialect) ->
     return query.write(select(columns, f"FROM {totals}"))
 
 
-def _own_and_shared(query: Query, outcomes: str, segments: Sequence[str]) -> Cte:
-    own, filed = [*_VERSION, "task", "class_label", *_MEASURED], ["batch_period", *segment_aliases(segments)]
-    alone = [*own, *filed, "fitted_on", f"{query.dialect('to_text', 'NULL')} AS compared_with"]
+def _own_and_shared(query: Query, outcomes: str, segments: Sequence[str], measured: Sequence[str]) -> Cte:
+    own, filed = [*_VERSION, "task", "class_label", *measured], ["batch_period", *segment_aliases(segments)]
+    alone = [*own, *filed, "fitted_on", f"{query.dialect('to_text', 'NULL')} AS compared_with", "'' AS _part"]
     shared = [
         *within("own", own),
         *(f"CASE own.version_role WHEN 'champion' THEN own.{name} ELSE other.{name} END" for name in filed),
         "CASE WHEN own.fitted_on = 'no' OR other.fitted_on = 'yes' "
         "THEN other.fitted_on ELSE own.fitted_on END",
         "other.model_version",
+        "CASE WHEN parts.n = 1 THEN SUBSTR(own.judged_row, 1, 1) ELSE '' END",
     ]
     pairs = select(
         shared,
         f"FROM {subquery(outcomes, 'own')} JOIN {subquery(outcomes, 'other')}",
         "  ON own.judged_row = other.judged_row "
         "AND COALESCE(own.class_label, '') = COALESCE(other.class_label, '')",
+        f"CROSS JOIN {numbers(2, 'parts', 'n')}",
         "WHERE own.model_version <> other.model_version "
         "AND (own.version_role = 'champion' OR other.version_role = 'champion')",
     )
     return query.define(
         "rows",
-        "Every row, and again each that the champion and another version share, filed as the champion's is.",
+        "Every row, and again each that the champion and another version share, filed as the champion's is.\n"
+        "Shared rows are also dealt into 16 parts by their hash, to measure the noise of a gain.",
         union([f"{select(alone)} FROM {outcomes}", pairs]),
     )
 
 
-def _batched(query: Query, rows: str, segments: Sequence[str], further: Sequence[str] = ()) -> Cte:
+def _batched(
+    query: Query,
+    rows: str,
+    segments: Sequence[str],
+    measured: Sequence[str] = _MEASURED,
+    further: Sequence[str] = (),
+) -> Cte:
     join, segment = by_segment(segments, query.dialect)
     return query.cte(
         "batched",
@@ -139,114 +188,66 @@ def _batched(query: Query, rows: str, segments: Sequence[str], further: Sequence
             *(*_VERSION, *further, "task", "class_label", "fitted_on"),
             "CASE WHEN spans.n = 1 THEN batch_period END AS period",
             *segment,
-            *(f"CASE WHEN fitted_on <> 'yes' THEN {name} END AS _{name}" for name in _MEASURED),
+            *(f"CASE WHEN fitted_on <> 'yes' THEN {name} END AS _{name}" for name in measured),
         ],
         f"FROM {rows} CROSS JOIN {numbers(2, 'spans', 'n')}{join}",
         where("actual IS NOT NULL", "(spans.n = 0 OR batch_period IS NOT NULL)"),
     )
 
 
-def _class_totals(query: Query, rows: Cte, batch: Sequence[str]) -> Cte:
-    dialect, by_class = query.dialect, [*batch, "task", "class_label"]
-    partition = f"PARTITION BY {', '.join(by_class)}, {flag('_score IS NULL')}"
-    upwards, downwards = (
-        dialect("to_double", f"RANK() OVER ({partition} ORDER BY _score{order})") for order in ("", " DESC")
+def _gains(query: Query, metrics: Cte) -> Cte:
+    rival = "CASE version_role WHEN 'champion' THEN compared_with ELSE model_version END"
+    alone = flag("compared_with IS NULL")
+    pair = f"OVER (PARTITION BY {rival}, {alone}, period, segment_column, segment, _part)"
+    merit = f"CASE WHEN main_metric IN ('rmse', 'pinball') THEN -1 ELSE 1 END * {MAIN_VALUE}"
+    paired = query.cte(
+        "paired",
+        "`gain` is how much better the main metric is than that of `compared_with`, on the same rows.",
+        ["*", f"CASE WHEN COUNT(_merit) {pair} = 2\n  THEN 2 * _merit - SUM(_merit) {pair} END AS gain"],
+        f"FROM (SELECT *, {merit} AS _merit FROM {metrics}) AS merits",
     )
-    losses = query.cte(
-        "losses",
-        "`_lead` counts lower scores less higher ones. A tiny miss is 0, since Postgres cannot square it.",
-        [
-            "*",
-            f"{upwards}\n  - {downwards} AS _lead",
-            "CASE WHEN _actual = 1 THEN _probability WHEN task = 'binary' THEN 1 - _probability END "
-            "AS _given",
-            "_predicted - _actual AS _error",
-            f"CASE WHEN ABS(_probability - _actual) < {dialect.number(1e-100)} THEN 0 "
-            "ELSE _probability - _actual END AS _miss",
-        ],
-        f"FROM {rows}",
+    of_part, batch = "CASE WHEN _part <> '' THEN gain END", f"PARTITION BY {', '.join(_BATCH)}, compared_with"
+    count, mean, square = (
+        f"{aggregate} OVER ({batch})"
+        for aggregate in (f"COUNT({of_part})", f"AVG({of_part})", f"AVG(POWER({of_part}, 2))")
     )
-    least, most = dialect.number(sys.float_info.epsilon), dialect.number(1 - sys.float_info.epsilon)
-    clipped = f"CASE WHEN _given < {least} THEN {least} WHEN _given > {most} THEN {most} ELSE _given END"
-    pairs = "NULLIF(SUM(_actual) * (COUNT(_actual) - SUM(_actual)), 0)"
-    return query.cte(
-        "class_totals",
-        "One row for each batch and class. Tied scores count a half in AUC.",
-        [
-            *by_class,
-            f"NULLIF({dialect('to_double', 'COUNT(_actual)')}, 0) AS _n",
-            "COUNT(*) - COUNT(_actual) AS _fitted",
-            "COUNT(CASE WHEN fitted_on = 'unknown' THEN 1 END) AS _unverified",
-            "SUM(_actual) AS _actuals",
-            "SUM(_predicted) AS _predictions",
-            "COUNT(_actual) - COUNT(_score) AS _unscored",
-            "SUM(CASE WHEN _actual = 1 THEN _predicted ELSE 0 END) AS _hits",
-            f"CASE WHEN task <> 'regression' THEN (1 + SUM(_actual * _lead) / {pairs}) / 2 END AS _auc",
-            f"-SUM(LN({clipped})) AS _log_losses",
-            "AVG(_miss * _miss) AS _brier",
-            "AVG(_error) AS _bias",
-            "AVG(ABS(_error)) AS _mae",
-            "AVG(_error * _error) AS _mse",
-            f"CASE WHEN MIN(_actual) < MAX(_actual) THEN {dialect('population_variance', '_actual')} END "
-            "AS _variance",
-            f"{dialect('population_variance', '_error * _error')} AS _mse_variance",
-        ],
-        f"FROM {losses} {group_by(by_class)}",
-    )
+    error = f"SQRT(ABS({square}\n  - POWER({mean}, 2))\n  / NULLIF({count} - 1, 0))"
+    comment = "The standard error of the gain, from how much it differs between the parts."
+    return query.cte("gains", comment, ["*", f"{error} AS gain_error"], f"FROM {paired}")
 
 
-def _metrics() -> dict[str, str]:
-    def scored(sql: str) -> str:
-        return f"CASE WHEN SUM(_unscored) = 0 THEN {sql} END"
-
-    def per_class(top: str, bottom: str) -> str:
-        """With many classes, this is the mean over those that occur or are predicted, as in scikit-learn."""
-        share = f"{top} / NULLIF({bottom}, 0)"
-        return (
-            f"AVG(CASE WHEN task = 'binary' THEN {share} "
-            f"WHEN task = 'multiclass' AND _actuals + _predictions > 0 THEN COALESCE({share}, 0) END)"
-        )
-
-    def regression(sql: str) -> str:
-        return f"CASE task WHEN 'regression' THEN {sql} END"
-
-    return {
-        "auc": scored("AVG(_auc)"),
-        "log_loss": scored("SUM(_log_losses / _n)"),
-        "brier": scored("SUM(_brier)"),
-        "accuracy": "CASE task WHEN 'binary' THEN 1 - MAX(_mae) WHEN 'multiclass' THEN SUM(_hits / _n) END",
-        "precision": per_class("_hits", "_predictions"),
-        "recall": per_class("_hits", "_actuals"),
-        "f1": per_class("2 * _hits", "_actuals + _predictions"),
-        "mae": regression("MAX(_mae)"),
-        "rmse": regression("SQRT(MAX(_mse))"),
-        "r2": regression("1 - MAX(_mse / NULLIF(_variance, 0))"),
-        "bias": regression("MAX(_bias)"),
-    }
-
-
-def _yardsticks(dialect: Dialect) -> list[str]:
+def _yardsticks(totals: Totals) -> list[str]:
     """Returns the name of the main metric, its value for a guess that uses no input, and its standard error.
 
     The standard error of AUC is Hanley and McNeil's, and that of RMSE comes from the delta method.
     """
 
-    def by_metric(rmse: str, auc: str, accuracy: str) -> str:
-        of_classes = f"WHEN SUM(_unscored) = 0 THEN {auc} ELSE {accuracy}"
-        return f"CASE WHEN task = 'regression' THEN {rmse} {of_classes} END"
+    def by_metric(rmse: str, pinball: str, auc: str, accuracy: str) -> str:
+        of_numbers = f"WHEN task = 'regression' THEN {rmse}\n  WHEN task = 'quantile' THEN {pinball}"
+        return f"CASE {of_numbers}\n  WHEN {totals.is_scored} THEN {auc}\n  ELSE {accuracy} END"
 
-    commonest = "GREATEST(MAX(_actuals / _n), CASE task WHEN 'binary' THEN 1 - MAX(_actuals / _n) ELSE 0 END)"
+    def error_of_mean(name: str, term: str) -> str:
+        mean, square = totals.mean(name, term), totals.mean(f"squared {name}", f"POWER({term}, 2)")
+        return f"SQRT(ABS({square} - POWER({mean}, 2)) / {size})"
+
+    number, size, positives, auc = totals.dialect.number, totals.weight, totals.actuals, class_auc(totals)
+    share, negatives = f"MAX({positives} / {size})", f"({size} - {positives})"
+    commonest = f"GREATEST({share}, CASE task WHEN 'binary' THEN 1 - {share} ELSE 0 END)"
     auc_variance = (
-        "_auc * (1 - _auc) / NULLIF(_actuals * (_n - _actuals), 0)\n    "
-        "* (1 + (_actuals - 1) * (1 - _auc) / (2 - _auc) + (_n - _actuals - 1) * _auc / (1 + _auc))"
+        f"{auc} * (1 - {auc}) / NULLIF({positives} * {negatives}, 0)\n    "
+        f"* (1 + ({positives} - 1) * (1 - {auc}) / (2 - {auc})\n    "
+        f"+ ({negatives} - 1) * {auc} / (1 + {auc}))"
     )
+    squared = f"{ERROR} * {ERROR}"
+    rmse = f"SQRT({totals.mean('squared errors', squared)})"
     errors = (
-        "COALESCE(MAX(SQRT(_mse_variance / NULLIF(_mse, 0) / _n)) / 2, 0)",
+        f"COALESCE(MAX({error_of_mean('squared errors', squared)} / NULLIF({rmse}, 0)) / 2, 0)",
+        f"MAX({error_of_mean('pinball sum', PINBALL)})",
         f"AVG(SQRT(ABS({auc_variance})))",
-        "1 / SQRT(4 * MAX(_n))",
+        f"1 / SQRT(4 * MAX({size}))",
     )
     return [
-        dialect("to_text", by_metric("'rmse'", "'auc'", "'accuracy'")),
-        by_metric("SQRT(MAX(_variance))", dialect.number(0.5), commonest),
+        totals.dialect("to_text", by_metric("'rmse'", "'pinball'", "'auc'", "'accuracy'")),
+        by_metric(f"SQRT(MAX({totals.variance}))", number(float("nan")), number(0.5), commonest),
         by_metric(*errors),
     ]

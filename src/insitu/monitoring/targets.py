@@ -4,21 +4,26 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from insitu.ir import Label, Output
+from insitu.ir import Label, Output, by_target
 from insitu.ir.graph import ColumnKind
 from insitu.sql.reading import Reader
 
-Task = Literal["regression", "binary", "multiclass"]
+Task = Literal["regression", "quantile", "binary", "multiclass"]
 
 
 @dataclass(frozen=True)
 class JudgedTarget:
-    """`scores` are output columns: one for the second of two classes, one per class of more, or none."""
+    """`scores` are output columns: one for the second of two classes, one per class of more, or none.
+
+    `column` is the position of its outcome among the model's targets.
+    """
 
     task: Task
     prediction: str
     classes: tuple[Label, ...] = ()
     scores: tuple[str, ...] = ()
+    quantile: float | None = None
+    column: int = 0
 
     @property
     def kind(self) -> ColumnKind:
@@ -30,6 +35,11 @@ class JudgedTarget:
     @property
     def has_probabilities(self) -> bool:
         return any(name.startswith("probability") for name in self.scores)
+
+    @property
+    def takes_threshold(self) -> bool:
+        """Says whether this is a model's only prediction, of two classes and with a probability."""
+        return self.task == "binary" and self.prediction == "prediction" and self.has_probabilities
 
 
 @dataclass(frozen=True)
@@ -63,12 +73,14 @@ def targets_of(model_task: str, outputs: Sequence[Output]) -> list[JudgedTarget]
     """Returns none for a clusterer or a transformer. An outlier detector's labels are its classes."""
     if model_task in ("clustering", "transformation"):
         return []
-    names = [output.name for output in outputs]
-    starts = [index for index, name in enumerate(names) if name.startswith("prediction")]
     targets = []
-    for start, end in zip(starts, [*starts[1:], len(names)], strict=True):
-        classes, scores = outputs[start].labels or (), tuple(names[start + 1 : end])
-        task: Task = "regression" if not classes else "binary" if len(classes) == 2 else "multiclass"
-        expected = 1 if task == "binary" else len(classes)
-        targets.append(JudgedTarget(task, names[start], classes, scores if len(scores) == expected else ()))
+    for own in by_target(outputs):
+        prediction, scores = own.prediction, tuple(each.name for each in own.probabilities or own.scores)
+        task: Task = "regression" if prediction.quantile is None else "quantile"
+        if classes := prediction.labels or ():
+            task = "binary" if len(classes) == 2 else "multiclass"
+        scores = scores if len(scores) == (1 if task == "binary" else len(classes)) else ()
+        targets.append(
+            JudgedTarget(task, prediction.name, classes, scores, prediction.quantile, prediction.target)
+        )
     return targets

@@ -59,6 +59,9 @@ def placeholder_plan(dialect: Dialect) -> Plan:
 
     Nodes then need no special case, and their tables get the columns that most models have.
     """
-    outputs = (Output("prediction", Const(0.0)), Output("probability", Const(0.0)))
+    outputs = (
+        Output("prediction", Const(0.0), role="prediction"),
+        Output("probability", Const(0.0), role="probability"),
+    )
     plan = plan_model(Model(Graph((), outputs), "regression", ""), dialect)
     return replace(plan, version="", version_sql=dialect("to_text", "NULL"), parity=None)

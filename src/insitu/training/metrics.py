@@ -1,39 +1,95 @@
-"""A model's answers measured against the truth."""
+"""A model's answers measured against the truth, in memory or in the engine."""
 
-import math
-import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from insitu.errors import InsituError
 from insitu.ir.evaluate import Values
+from insitu.monitoring.metrics.catalog import metrics_of
+from insitu.monitoring.metrics.estimates import PARTS, Estimate
+from insitu.monitoring.metrics.in_numpy import JudgedRows, estimate
+from insitu.monitoring.metrics.in_warehouse import ScoredTable, estimate_in_warehouse
 from insitu.monitoring.targets import JudgedTarget
+from insitu.monitoring.thresholds import Threshold
 from insitu.names import snake_case
-from insitu.training.settings import METRICS
+from insitu.warehouse.connection import Connection
+from insitu.warehouse.runner import input_table
+
+
+def evaluate(
+    targets: Sequence[JudgedTarget],
+    answers: Mapping[str, Values],
+    truth: Any,
+    *,
+    weights: Values | None = None,
+    groups: Any = None,
+    wanted: Iterable[str] = (),
+    threshold: Threshold | None = None,
+) -> dict[str, Estimate]:
+    """Returns the usual metrics and the `wanted` ones by name. `truth` is a data frame of the targets.
+
+    Rows with the same value in `groups`, such as one customer's, are not taken to be independent. With
+    several predictions a metric is their mean, and stands beside each one's own.
+    """
+    if (
+        truth.empty
+        or (weights is not None and not np.sum(weights))
+        or not _has_each_target(targets, truth.columns)
+    ):
+        return {}
+    weights = np.ones(len(truth)) if weights is None else np.asarray(weights, np.float64)
+    parts, wanted, each = _parts(len(truth), groups), list(wanted), []
+    for target in targets:
+        actual, predicted = truth.iloc[:, target.column], answers[target.prediction]
+        scores = np.column_stack([answers[name] for name in target.scores or [target.prediction]])
+        rule = threshold if target.takes_threshold else None
+        rows = JudgedRows(
+            target=target,
+            actual=_numbers(actual, target),
+            predicted=(scores[:, 0] >= rule.value) * 1.0 if rule else _numbers(predicted, target),
+            scores=scores,
+            weights=weights,
+            parts=parts,
+            bounds=answers,
+            threshold=rule,
+        )
+        each.append(estimate(rows, metrics_of(target, answers, wanted, bool(rule and rule.costs))))
+    return _together(targets, truth.columns, each)
+
+
+def evaluate_in_sql(
+    connection: Connection,
+    relation: str,
+    targets: Sequence[JudgedTarget],
+    truth: Sequence[str],
+    *,
+    groups: Sequence[str],
+    weight: str | None = None,
+    wanted: Iterable[str] = (),
+    threshold: Threshold | None = None,
+) -> dict[str, Estimate]:
+    """Does what `evaluate` does for a table that holds the outputs, and fetches only aggregates.
+
+    `truth`, `weight` and `groups` name its other columns. `groups` is the key, or the entity's part of it.
+    """
+    if not _has_each_target(targets, truth):
+        return {}
+    table, wanted, each = input_table(connection, relation, "the scored rows"), list(wanted), []
+    outputs = [name.lower() for name in table.families or () if name not in (*truth, *groups, weight)]
+    for target in targets:
+        rule = threshold if target.takes_threshold else None
+        scored = ScoredTable(table, target, truth[target.column], groups, weight, rule)
+        metrics = metrics_of(target, outputs, wanted, bool(rule and rule.costs))
+        each.append(estimate_in_warehouse(connection, scored, metrics))
+    return _together(targets, truth, each)
 
 
 def measure(targets: Sequence[JudgedTarget], answers: Mapping[str, Values], truth: Any) -> dict[str, float]:
-    """Returns the metrics by name. `truth` is a data frame of the targets.
-
-    With several targets a metric is their mean, and stands beside each target's own.
-    """
-    if len(targets) != truth.shape[1] or truth.empty:
-        return {}
-    each = {}
-    for target, name in zip(targets, truth.columns, strict=True):
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # What is undefined on these rows is left out.
-            if target.task == "regression":
-                figures = _regression(truth[name].to_numpy(np.float64), answers[target.prediction])
-            else:
-                figures = _classification(target, truth[name], answers)
-        each[snake_case(name)] = {key: float(value) for key, value in figures.items() if math.isfinite(value)}
-    shared = [name for name in METRICS if all(name in figures for figures in each.values())]
-    means = {name: float(np.mean([figures[name] for figures in each.values()])) for name in shared}
-    own = {f"{name}_{target}": value for target, figures in each.items() for name, value in figures.items()}
-    return means | own if len(each) > 1 else means
+    """Returns the values of the usual metrics."""
+    return {name: each.value for name, each in evaluate(targets, answers, truth).items()}
 
 
 def chosen(figures: Mapping[str, float], wanted: Sequence[str], best: str | None) -> dict[str, float]:
@@ -46,56 +102,51 @@ def chosen(figures: Mapping[str, float], wanted: Sequence[str], best: str | None
     return {name: value for name, value in figures.items() if not wanted or name in (*wanted, best)}
 
 
-def _regression(truth: Values, predicted: Values) -> dict[str, float]:
-    errors = predicted - truth
-    mse, spread = np.mean(errors**2), np.var(truth)
-    return {
-        "rmse": math.sqrt(mse),
-        "mse": mse,
-        "mae": np.mean(np.abs(errors)),
-        "mape": np.mean(np.abs(errors / truth)),
-        "r2": 1 - mse / spread,
-    }
+def _has_each_target(targets: Sequence[JudgedTarget], columns: Sequence[str]) -> bool:
+    return bool(targets) and len({target.column for target in targets}) == len(columns)
 
 
-def _classification(target: JudgedTarget, truth: Any, answers: Mapping[str, Values]) -> dict[str, float]:
-    """Measures the second of two classes, or takes the mean over more. A new class is never right."""
+def _parts(size: int, groups: Any) -> Values:
+    """Deals the rows, or their groups, into parts in a way that depends on nothing but their order."""
     import pandas as pd
-    from sklearn import metrics
 
+    numbers = (
+        np.arange(size) if groups is None else pd.factorize(np.asarray(groups), use_na_sentinel=False)[0]
+    )
+    return np.asarray(np.random.default_rng(0).permutation(numbers.max() + 1)[numbers] % PARTS)
+
+
+def _numbers(values: Any, target: JudgedTarget) -> Values:
+    """Returns numbers as they are, and a class as its position. A new class is -1, and so is never right."""
+    import pandas as pd
+
+    if not target.classes:
+        return np.asarray(values, np.float64)
     positions = {label: position for position, label in enumerate(target.classes)}
-    actual, guessed = (
-        pd.Series(values, dtype=object).map(lambda value: positions.get(value, -1)).to_numpy(np.int64)
-        for values in (truth, answers[target.prediction])
+    codes, labels = pd.factorize(np.asarray(values), use_na_sentinel=False)
+    return np.asarray(np.array([positions.get(label, -1) for label in labels], np.float64)[codes])
+
+
+def _together(
+    targets: Sequence[JudgedTarget], columns: Sequence[str], each: Sequence[Mapping[str, Estimate]]
+) -> dict[str, Estimate]:
+    if len(each) == 1:
+        return dict(each[0])
+    shared = [name for name in each[0] if all(name in own for own in each)]
+    # The mean coverage of several quantiles says nothing.
+    found = {name: _mean([own[name] for own in each]) for name in shared if name != "coverage"}
+    for target, own in zip(targets, each, strict=True):
+        suffix = target.prediction.removeprefix("prediction_")
+        suffix = suffix if target.task == "quantile" else snake_case(columns[target.column])
+        found |= {f"{name}_{suffix}": estimated for name, estimated in own.items()}
+    return found
+
+
+def _mean(estimates: Sequence[Estimate]) -> Estimate:
+    baselines = [each.baseline for each in estimates if each.baseline is not None]
+    return replace(
+        estimates[0],
+        value=float(np.mean([each.value for each in estimates])),
+        baseline=float(np.mean(baselines)) if len(baselines) == len(estimates) else None,
+        parts=tuple(np.mean([each.parts for each in estimates], axis=0).tolist()),
     )
-    classes = [1] if target.task == "binary" else sorted(set(actual) | set(guessed))
-    precision, recall, f1, _ = metrics.precision_recall_fscore_support(
-        actual, guessed, labels=classes, average="macro", zero_division=0
-    )
-    figures = {
-        "accuracy": np.mean(actual == guessed),
-        "balanced_accuracy": metrics.balanced_accuracy_score(actual, guessed),
-        "precision": precision,
-        "recall": recall,
-        "f1": f1,
-    }
-    if not target.scores:
-        return figures
-    is_class = actual[:, None] == ([1] if target.task == "binary" else np.arange(len(target.classes)))
-    scores = np.column_stack([answers[name] for name in target.scores])
-    return figures | _ranking(is_class, scores, target.has_probabilities)
-
-
-def _ranking(is_class: Values, scores: Values, are_shares: bool) -> dict[str, float]:
-    from sklearn import metrics
-
-    figures = {}
-    if mixed := [pair for pair in zip(is_class.T, scores.T, strict=True) if 0 < pair[0].mean() < 1]:
-        figures["auc"] = np.mean([metrics.roc_auc_score(*pair) for pair in mixed])
-        figures["average_precision"] = np.mean([metrics.average_precision_score(*pair) for pair in mixed])
-    if are_shares:
-        binary = scores.shape[1] == 1
-        given = np.where(is_class, scores, 1 - scores if binary else 0).sum(axis=1)
-        figures["log_loss"] = -np.mean(np.log(np.maximum(given, np.finfo(np.float64).eps)))
-        figures["brier"] = np.mean(((scores - is_class) ** 2).sum(axis=1))
-    return figures

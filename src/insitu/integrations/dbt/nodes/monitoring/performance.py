@@ -41,11 +41,11 @@ def performance_models(nodes: ModelNodes, labels: Labels) -> dict[str, str]:
     if config.history:
         unlogged = f"{label_log_sql(given, earlier, STARTED_AT, dialect)} AND {IF_RECORDING}"
         models["label_log"] = nodes.model(append_only(dialect), opening, unlogged)
-    outcomes, segments = nodes.table("outcomes"), config.monitor.segments
+    outcomes, segments, measuring = nodes.table("outcomes"), config.monitor.segments, config.measuring
     return models | {
         "outcomes": nodes.model(TABLE, opening, _outcomes(nodes, given, labels.output, recorded)),
-        "measurements": nodes.model(TABLE, measurements_sql(outcomes, segments, dialect)),
-        "performance": nodes.model(TABLE, performance_sql(nodes.table("measurements"), dialect)),
+        "measurements": nodes.model(TABLE, measurements_sql(outcomes, segments, dialect, measuring)),
+        "performance": nodes.model(TABLE, performance_sql(nodes.table("measurements"), dialect, measuring)),
         "comparison": nodes.model(TABLE, comparison_sql(nodes.table("measurements"))),
         "calibration": nodes.model(TABLE, calibration_sql(outcomes, segments, dialect)),
     }
