@@ -79,6 +79,7 @@ def life(engine, new_project):
     return SimpleNamespace(project=project, runs=(first, second), pipelines=by_version, labelled=labelled)
 
 
+@pytest.mark.extended("spark")
 def test_the_drift_test_passes_on_fresh_rows_and_warns_of_a_shift(life):
     assert [run.statuses["churn__no_drift"] for run in life.runs] == ["pass", "warn"]
     drifted = [row for row in life.project.table("churn__drift").to_pylist() if row["drifted"]]
@@ -91,12 +92,14 @@ def test_the_drift_test_passes_on_fresh_rows_and_warns_of_a_shift(life):
     assert "plan" not in {row["column_name"] for row in drifted}
 
 
+@pytest.mark.extended("spark")
 def test_the_log_keeps_every_builds_drift_through_a_full_refresh(life):
     log = life.project.table("churn__drift_log").to_pandas()
     skips = log[(log.column_name == "Skips") & log.segment_column.isna() & (log.period == JANUARY)]
     assert list(skips.sort_values("measured_at").drifted) == [False, True]
 
 
+@pytest.mark.extended("spark")
 def test_late_labels_judge_what_champion_and_challenger_predicted_at_the_time(life):
     rows = [row for row in life.project.table("churn__performance").to_pylist() if not row["segment_column"]]
     roles = dict(zip(life.pipelines, ("champion", "challenger"), strict=True))
@@ -115,6 +118,7 @@ def test_late_labels_judge_what_champion_and_challenger_predicted_at_the_time(li
     assert life.runs[1].statuses["churn__usable_labels"] == "pass"
 
 
+@pytest.mark.extended("spark")
 def test_reasons_add_up_to_the_logit_of_each_prediction(life):
     reasons = life.project.table("churn__reasons", "id").to_pandas()
     shares = life.project.table("churn__predictions", "id")["probability"].to_numpy()
@@ -123,6 +127,7 @@ def test_reasons_add_up_to_the_logit_of_each_prediction(life):
     assert reasons.reason_1[:400].mode()[0] == "Skips"
 
 
+@pytest.mark.extended("spark")
 def test_the_report_and_status_read_every_engine(life):
     status = life.project.insitu("status", "--json", check=False)
     assert status.exit_code == 3
@@ -147,6 +152,7 @@ def test_the_report_and_status_read_every_engine(life):
     )
 
 
+@pytest.mark.extended("spark")
 def test_a_backtest_scores_any_version_over_past_cutoffs(life):
     version, pipeline = list(life.pipelines.items())[1]
     past = listeners(300, 7).assign(

@@ -1,6 +1,7 @@
 """Metrics, calibration and limits, on real engines without dbt."""
 
 import datetime as dt
+import hashlib
 
 import numpy as np
 import pandas as pd
@@ -183,6 +184,27 @@ def test_fitted_rows_are_left_out_and_versions_are_compared_on_shared_rows(engin
         "champion": 500,
         "challenger": 230,
     }
+
+
+@on_quick_engines
+def test_a_comparison_gives_the_paired_gain_with_its_noise(engine):
+    champion, rival = judged("champion", 3000, 1, 1), judged("challenger", 3000, 1.2, 1)
+    hashes = [hashlib.md5(row.encode()).hexdigest() for row in champion.judged_row]
+    engine.load("paired", pd.concat([champion.assign(judged_row=hashes), rival.assign(judged_row=hashes)]))
+    assert {row["row_count"] for row in performance(engine, "paired").to_pylist()} == {3000}
+
+    def gain(rows):
+        ours, theirs = (metrics.roc_auc_score(of.actual[rows], of.score[rows]) for of in (rival, champion))
+        return ours - theirs
+
+    parts = [gain(np.char.startswith(hashes, digit)) for digit in "0123456789abcdef"]
+    shared = engine.query(comparison_sql("measurements")).to_pylist()
+    assert len(shared) == 4
+    for row in shared:
+        sign = 1 if row["model_version"] == "challenger" else -1
+        expected = [sign * gain(champion.index), np.std(parts, ddof=1) / 4]
+        assert [row["gain"], row["gain_error"]] == pytest.approx(expected)
+        assert row["gain_error"] < row["standard_error"] / 2
 
 
 def limits(engine, outcomes, holdout=None, expect=None):

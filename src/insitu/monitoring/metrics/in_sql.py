@@ -87,8 +87,9 @@ class Totals:
     def variance(self) -> str:
         """Returns the variance of the outcomes, or NULL if they are all the same."""
         lowest, highest = (self.aggregate(f"{end} actual", end, "_actual") for end in ("MIN", "MAX"))
-        mean = self.mean("offsets", "(_actual - _centre)")
-        squares = self.mean("squared offsets", "(_actual - _centre) * (_actual - _centre)")
+        size, offset = f"NULLIF({self.total('weights', self._one)}, 0)", "(_actual - _centre)"
+        mean = f"{self.total('offsets', offset)} / {size}"
+        squares = f"{self.total('squared offsets', f'{offset} * {offset}')} / {size}"
         return self.derived(
             "variance", f"CASE WHEN {lowest} < {highest} THEN ABS({squares} - POWER({mean}, 2)) END"
         )
