@@ -60,9 +60,6 @@ def test_a_staged_model_fills_a_table_and_leaves_no_stage_or_setting(engine, sch
     model, connection, probe = insitu.compile(forest), connection_of(engine), SETTINGS.get(engine.name)
     with pytest.raises(InsituError, match=r"too much for one .* `model.score`"):
         model.sql("customers", engine.name)
-    if engine.name == "spark":
-        # The session is shared with other tests. Scoring returns the setting to its default, so start there.
-        engine.execute("RESET spark.sql.codegen.wholeStage")
     before = probe and engine.query(probe)
 
     assert model.score(connection, f"{schema}.customers", into=f"{schema}.scores", keep=["id"]) is None
@@ -75,6 +72,18 @@ def test_a_staged_model_fills_a_table_and_leaves_no_stage_or_setting(engine, sch
     model.score(connection, f"{schema}.customers", into=f"{schema}.scores", keep="region", replace=True)
     assert engine.query(f"SELECT * FROM {schema}.scores").column_names == ["region", "prediction"]
     assert tables_in(engine, schema) == {"customers", "scores"}
+
+
+@pytest.mark.engines(*SETTINGS)
+def test_a_setting_of_the_users_own_is_given_back(engine, schema, forest):
+    engine.execute(engine.dialect("before_scoring_in_session"))
+    try:
+        own = engine.query(SETTINGS[engine.name])
+        insitu.compile(forest).score(connection_of(engine), f"{schema}.customers")
+        assert engine.query(SETTINGS[engine.name]) == own
+    finally:
+        engine.execute(engine.dialect("after_scoring") or "RESET jit")
+    assert engine.query(SETTINGS[engine.name]) != own
 
 
 @pytest.mark.engines("postgres")

@@ -72,8 +72,10 @@ def _scoring(connection: Connection, table: TypedTable, locate: Locate) -> Itera
 
     with ExitStack() as cleanup:
         if dialect("before_scoring_in_session") and _may_tune(connection, table):
+            # The connection is the user's, and so gets back their own values, not the engine's defaults.
+            names, values = connection.fetch(dialect("before_scoring_values")).columns
+            cleanup.callback(connection.execute, *map("SET {} = {}".format, names, values))
             connection.execute(dialect("before_scoring_in_session"))
-            cleanup.callback(connection.execute, dialect("after_scoring_in_session"))
         cleanup.callback(drop_stages)
         yield store
 

@@ -51,8 +51,8 @@ def steps(dialect: Dialect, load: Load) -> Iterator[Case]:
         before=(dialect("before_scoring"),),
         after=(dialect("after_scoring"),),
     )
-    in_session = (dialect("before_scoring_in_session"),), (dialect("after_scoring_in_session"),)
-    yield Case("before_scoring_in_session", f"SELECT MIN(v0) AS found FROM {rows}", [1.5], 0, 0, *in_session)
+    asked = (dialect("before_scoring_values"),)
+    yield Case("before_scoring_values", f"SELECT MIN(v0) AS found FROM {rows}", [1.5], before=asked)
     fenced = f"{rows} {dialect('from_fence')} {dialect('filter_fence')}"
     yield for_each_row("filter_fence", fenced, dialect("behind_filter_fence", "v0"), [1.5, 2.0])
 

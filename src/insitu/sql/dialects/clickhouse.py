@@ -38,6 +38,10 @@ CLICKHOUSE = Dialect(
         # The fourth run of a query would compile its trees, which takes longer than scoring millions of rows.
         before_scoring="SET short_circuit_function_evaluation = 'disable', compile_expressions = 0",
         after_scoring="SET short_circuit_function_evaluation = DEFAULT, compile_expressions = DEFAULT",
+        before_scoring_values=(
+            "SELECT name, concat('''', value, '''') FROM system.settings "
+            "WHERE name IN ('short_circuit_function_evaluation', 'compile_expressions')"
+        ),
         searched_text="ifNull({0}, '')",  # five times as fast as with a type that allows NULL
         read_boolean="toFloat64({0})",
         parse_number="toFloat64OrNull({0})",

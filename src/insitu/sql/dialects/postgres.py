@@ -47,7 +47,7 @@ POSTGRES = Dialect(
         hash_row="HASH_RECORD_EXTENDED(ROW({0}), 8191)",  # with the seed 0, NULL and 0 hash alike
         take_turns="SELECT pg_advisory_xact_lock(hashtext({0}))",
         before_scoring_in_session="SET jit = off",
-        after_scoring_in_session="RESET jit",
+        before_scoring_values="SELECT name, setting FROM pg_settings WHERE name = 'jit'",
         instant=f"CASE WHEN ISFINITE({{0}}) THEN {_MICROS.format('{0}')} END",
         midnight_instant=_MICROS.format("TIMEZONE({1}, CAST({0} AS TIMESTAMP))"),
         wall_clock=_MICROS.format("TIMEZONE({1}, TIMESTAMPTZ 'epoch' + {0} * INTERVAL '1 microsecond')"),

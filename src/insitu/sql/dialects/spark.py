@@ -23,6 +23,7 @@ SPARK = Dialect(
         # Whole-stage code puts all trees in one method, too long for the JVM to compile to machine code.
         before_scoring="SET spark.sql.codegen.wholeStage = false",
         after_scoring="RESET spark.sql.codegen.wholeStage",
+        before_scoring_values="SET spark.sql.codegen.wholeStage",
         may_be_boolean="TYPEOF({0}) = 'boolean'",
         filter_fence="LATERAL VIEW EXPLODE(ARRAY(0)) insitu_fence AS insitu_once",
         behind_filter_fence="IF(insitu_once = 0, {0}, NULL)",

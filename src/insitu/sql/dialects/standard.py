@@ -106,7 +106,7 @@ TEMPLATES = {
     "after_scoring": "",  # undoes it, where the end of the transaction does not
     # The same for a connection on which every statement may be a transaction of its own
     "before_scoring_in_session": "$before_scoring",
-    "after_scoring_in_session": "$after_scoring",
+    "before_scoring_values": "",  # a query for each setting that it changes: its name, and its value as SQL
     # --- Statements
     "outer_join_nulls": "",  # ends a SELECT with an outer join, so that unmatched rows hold NULL
     "create_table_as": "CREATE TABLE {0} AS {1}",
