@@ -38,7 +38,13 @@ def with_signed_hashes(cursor, *arguments, original=FakeSnowflakeCursor._transfo
     return statement
 
 
+def of_the_source(columns):
+    return re.sub(r'"[^"]+"', r"DBT_INTERNAL_SOURCE.\g<0>", columns)
+
+
 def execute(cursor, command, *arguments, original=FakeSnowflakeCursor.execute, **named):
+    # In a snapshot's MERGE the inserted values can only be the source's, and fakesnow finds them ambiguous.
+    command = re.sub(r"(?<=\)\n        values \().*", lambda found: of_the_source(found[0]), command)
     for pattern, replacement in REWRITES.items():
         command = re.sub(pattern, replacement, command)
     try:
