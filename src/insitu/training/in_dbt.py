@@ -72,11 +72,11 @@ def _compute(connection: Session, registry: Registry, job: Job) -> Any:
     return connection.frame(*runtime.compute(registry, job["queries"], connection.batches))
 
 
-def _code(job: Job, estimator: str) -> Code:
+def _code(job: Job, estimator: str | None) -> Code:
     """Reads the project's own file where dbt runs Python in its own process, and otherwise the job's copy."""
-    if "project_copy" in job:
+    if estimator and "project_copy" in job:
         return Code.read(Path(job["project_copy"]), f"{job['estimator_path']}:")
-    return Code.read(Path(job["project_dir"]).resolve(), estimator)
+    return Code.read(Path(job["project_dir"]).resolve(), estimator) if estimator else Code("")
 
 
 def _run(job: Job) -> Run:
