@@ -7,8 +7,10 @@ import numpy as np
 
 from insitu.doctor.functions.case import Case, Load, for_each_row, select_list
 from insitu.doctor.functions.samples import doubles
+from insitu.sql.deletion import UNFINISHED_COPY, WHOLE_COPY, deleting_statements
 from insitu.sql.dialects import Dialect
 from insitu.sql.dialects.record import literal
+from insitu.sql.relations import beside
 
 
 def lists(dialect: Dialect, load: Load) -> Iterator[Case]:
@@ -90,3 +92,7 @@ def changes(dialect: Dialect, load: Load) -> Iterator[Case]:
         dialect("add_column", rows, "b", dialect("double_type")),
     )
     yield Case("add_column", f"SELECT a, b FROM {rows}", [1, None], before=statements)
+    rows = load({"a": [1, 2, None]})
+    names = (rows, *(beside(rows, prefix + "doctor", dialect) for prefix in (WHOLE_COPY, UNFINISHED_COPY)))
+    deletion = tuple(statement.format(*names, "a = 2") for statement in deleting_statements(dialect))
+    yield Case("delete_rows", f"SELECT a FROM {rows} ORDER BY id", [1, None], before=deletion)

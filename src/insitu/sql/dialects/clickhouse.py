@@ -29,6 +29,8 @@ CLICKHOUSE = Dialect(
         hash_text="toInt64(reinterpretAsUInt32(reverse(substring(MD5({0}), 1, 4))))",
         outer_join_nulls="SETTINGS join_use_nulls = 1",  # otherwise they hold 0 and ''
         create_table_as="CREATE TABLE {0} ENGINE = MergeTree ORDER BY tuple() AS {1}",
+        # Its DELETE would only hide the rows. This writes the parts again without them, and waits for that.
+        delete_rows="ALTER TABLE {0} DELETE WHERE {1} SETTINGS mutations_sync = 2",
         may_be_boolean="position(toTypeName({0}), 'Bool') > 0",
         # A CASE masks the rows for each branch, and for all that the branch reads, at ten times the cost of
         # computing every branch. `if` over plain columns and an array's element do not.

@@ -31,6 +31,7 @@ SPARK = Dialect(
         parse_number="CASE WHEN {0} NOT RLIKE '[dfx]' THEN TRY_CAST({0} AS DOUBLE) END",
         hash_row="XXHASH64({0})",
         hash_part="{0}, {0} IS NULL",  # XXHASH64 skips NULL
+        delete_rows="",  # Its plain tables have no DELETE.
         current_user="CURRENT_USER()",
         each_number="SELECT {0}EXPLODE(ARRAY({1})) AS item FROM {2}",
         each_piece="SELECT EXPLODE(SPLIT({0}, {1})) AS item",

@@ -111,6 +111,8 @@ TEMPLATES = {
     "outer_join_nulls": "",  # ends a SELECT with an outer join, so that unmatched rows hold NULL
     "create_table_as": "CREATE TABLE {0} AS {1}",
     "drop_table": "DROP TABLE IF EXISTS {0}",
+    # Deletes the rows of the table {0} for which {1} holds, or nothing where `sql.deletion` overwrites it.
+    "delete_rows": "DELETE FROM {0} WHERE {1}",
     # --- Reading and filtering a model's columns
     # False where a column is known not to be of type boolean.
     "may_be_boolean": "TRUE",

@@ -2,6 +2,7 @@
 
 {# Stops a node whose model has left tables behind. Of a run's insert-only nodes, the first records all their places. #}
 {% macro insitu_check_location() %}
+    {% do insitu_delete(model.name) %}
     {% if not insitu_running() or not var('insitu_locations_schema', true) %}{{ return('') }}{% endif %}
     {% set name, state = model.name.rpartition('__')[0], insitu_locations() %}
     {% if name in state.rules.signatures and state.ids and load_relation(state.table) and not insitu_seen(name).get('in_place') %}
@@ -40,6 +41,10 @@
     {% elif run_query(state.rules.unrecorded.format(table=state.table, today=state.today)).rows %}
         {% do insitu_run('INSERT INTO ' ~ state.table ~ ' ' ~ state.today) %}{% do insitu_commit() %}
     {% endif %}
+    {# Whoever may use one of the insert-only tables may use the two that belong to no model. #}
+    {% set grants, log = {}, load_relation(state.table.incorporate(path={'identifier': 'insitu_audit_log'})) %}
+    {% for id in state.ids %}{% for right, users in (graph.nodes[id].config.grants or {}).items() %}{% do grants.update({right: (grants.get(right, []) + users) | unique | list}) %}{% endfor %}{% endfor %}
+    {% for table in [state.table, log] if table and grants %}{% do apply_grants(table, grants) %}{% do insitu_commit() %}{% endfor %}
 {% endmacro %}
 
 {# For `insitu move`, which cannot know the target's own schema or the variables of dbt_project.yml. #}

@@ -18,7 +18,6 @@
         {% do insitu_commit() %}
         {% call statement('main', language='python', auto_begin=false) %}{{ create_table_as(false, relation, script, 'python') }}{% endcall %}
         {% do created.append(relation) %}
-        {% do apply_grants(relation, config.get('grants'), should_revoke=false) %}
         {% do insitu_commit() %}
         {% set status, message = ('computed', '') if queries else run_query('SELECT * FROM ' ~ relation).rows[0] %}
         {% if job.role == 'training' %}{% do insitu_seen(job.name).update({'roles': none, 'trained': status == 'trained'}) %}{% endif %}
@@ -27,6 +26,7 @@
         {# `dbt clone` fails for a node that has no table. #}
         {% do insitu_run(insitu_sql('create_table_as', relation, insitu_sql('no_rows'))) %}{% do insitu_commit() %}{% do created.append(relation) %}
     {% endif %}
+    {% if config.get('grants') %}{% do apply_grants(relation, config.get('grants')) %}{% do insitu_commit() %}{% endif %}
     {% call noop_statement('main', ('not trained' if status in job.tasks else status) | upper) %}{% endcall %}
     {{ return({'relations': created}) }}
 {% endmaterialization %}

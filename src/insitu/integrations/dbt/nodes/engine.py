@@ -7,8 +7,9 @@ from insitu.integrations.dbt.nodes.jinja import BlockFile, literal, macro, print
 from insitu.registry import records
 from insitu.registry.artifacts import PLAN, last_write_sql
 from insitu.registry.roles import roles_sql
-from insitu.scoring.history import conversions, stored_types
+from insitu.scoring.history import conversions, migrations, stored_types
 from insitu.sql import plan
+from insitu.sql.deletion import deleting_statements, restoring_statement
 from insitu.sql.dialects import DIALECTS, Dialect
 from insitu.sql.dialects.record import PLAIN_NAME_PATTERN
 from insitu.sql.reading import TYPE_PATTERNS, named_readers
@@ -81,6 +82,8 @@ def _engine(dialect: Dialect) -> dict[str, Any]:
         "type_patterns": TYPE_PATTERNS,
         "stored_types": stored_types(dialect),
         "conversions": conversions(dialect),
+        "migrations": migrations(dialect),
+        "columns_per_alter": 1000 if "adds_columns_together" in dialect.traits else 1,
         "readers": named_readers(dialect),
         "sql": {name: dialect.templates[name] for name in _TEMPLATES} | _queries(dialect),
         "messages": _MESSAGES,
@@ -90,12 +93,14 @@ def _engine(dialect: Dialect) -> dict[str, Any]:
     }
 
 
-def _queries(dialect: Dialect) -> dict[str, str]:
+def _queries(dialect: Dialect) -> dict[str, Any]:
     chunk, last_plan = "chunk_number, content, digest", last_write_sql("{0}", "{1}", dialect.text(PLAN))
     texts = f"{dialect('to_text', '{1}')} AS difference, {dialect('to_text', '{2}')} AS inputs"
     return {
         "roles": " ".join(roles_sql("{0}", "{1}").split()),
         "plan_chunks": f"SELECT DISTINCT {chunk} FROM {{0}} WHERE {last_plan} ORDER BY 1",
         "parity_difference": f"SELECT {{0}} AS probe, {texts}",
+        "delete": deleting_statements(dialect),
+        "restore": restoring_statement(dialect),
         "no_rows": "SELECT * FROM (SELECT 0 AS failure) AS nothing WHERE 1 = 0",
     }
