@@ -14,7 +14,7 @@ PERIODS = get_args(Period)
 Severity = Literal["warn", "error"]
 
 
-def _switch(given: Any) -> Any:
+def switch(given: Any) -> Any:
     """`true` is a section with its defaults, and `false` is none."""
     if isinstance(given, dict | Section | None):
         return given
@@ -25,7 +25,7 @@ def _switch(given: Any) -> Any:
 
 
 def _switch_or_top(given: Any) -> Any:
-    return {"top": given} if str(given).lstrip("-").isdigit() and int(given) else _switch(given)
+    return {"top": given} if str(given).lstrip("-").isdigit() and int(given) else switch(given)
 
 
 class Drift(Section):
@@ -97,7 +97,7 @@ class Monitor(Section):
     period: Period = "month"
     segments: Annotated[Names, Field(max_length=10)] = ()
     """Columns of the input. Each of their values is also measured alone."""
-    drift: Annotated[Drift | None, BeforeValidator(_switch, json_schema_input_type=bool | Drift)] = Drift()
+    drift: Annotated[Drift | None, BeforeValidator(switch, json_schema_input_type=bool | Drift)] = Drift()
     labels: Labels | None = None
     expect: Expectations = Expectations()
     max_age_hours: Annotated[float, Field(gt=0)] | None = None

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, Field, model_validator
 from insitu.config.features import FeatureTable
 from insitu.config.forecasts import Forecast
 from insitu.config.guards import Guards
+from insitu.config.history import HistoryKeys
 from insitu.config.monitoring import MonitoringKeys
 from insitu.config.training import RegistryKeys
 from insitu.errors import InsituError
@@ -21,7 +22,7 @@ from insitu.sql.plan import HISTORY_COLUMNS, VERSION_COLUMNS, PlanSettings
 _OWN_COLUMNS = {"reason", "column_name", "value", "rejected_at", *VERSION_COLUMNS}
 
 
-class ModelConfig(RegistryKeys, MonitoringKeys):
+class ModelConfig(RegistryKeys, MonitoringKeys, HistoryKeys):
     """One model: where it comes from, and what it scores."""
 
     key: Annotated[Names, Field(min_length=1)]
@@ -36,8 +37,6 @@ class ModelConfig(RegistryKeys, MonitoringKeys):
     """Further columns of the input to carry into the predictions."""
     materialized: Literal["table", "view", "incremental"] = "table"
     """`incremental` scores only the rows whose inputs or model version changed."""
-    history: bool = True
-    """Whether to record predictions and rejections over time."""
     guards: Guards = Guards()
     config: DbtConfig = Field(default_factory=dict)
     """dbt config for the predictions. Schema, tags, grants and the like reach the other nodes too."""
