@@ -68,7 +68,7 @@ def _compile(
     refuse_identifiers(read, columns, allowed_identifiers)
     graph = with_unlisted_levels_marked(read, columns)
     library = Library(model, names, read.methods, read.preparation)
-    compiled = Model(graph, read.task, _describe(model), read.reading.float32, library=library)
+    compiled = Model(graph, read.task, describe(model), read.reading.float32, library=library)
     if sample is None:
         refuse_if_fitted_on_float32(model, read)
         if not read.reading.is_tested:
@@ -99,6 +99,8 @@ def _holds_saved_model(path: Path) -> bool:
     return b"{" in content[:20] and saved_model.is_saved_model(content)
 
 
-def _describe(model: Any) -> str:
+def describe(model: Any) -> str:
+    """Returns the class names of a model's steps."""
+    model = model.estimator if type(model).__name__ == "NumberedClasses" else model
     steps = [step for _, step in getattr(model, "steps", ()) if not isinstance(step, str | None)]
     return " > ".join(type(step).__name__ for step in steps or [model])

@@ -22,7 +22,7 @@ ROWS = 60
 _PADDED_COLUMNS = 5
 _ODD_WORDS = ("Zoë", "Élan", "b", "12", "a-b", "it's")
 # As seconds since 1970: a leap day's last second, the ends of ISO years, and the day before 1970.
-_TIMES = (1_583_020_799, 1_609_632_000, 1_735_560_000, 1_798_675_201, 1_718_476_200, 1_665_384_300, -3600)
+TIMES = (1_583_020_799, 1_609_632_000, 1_735_560_000, 1_798_675_201, 1_718_476_200, 1_665_384_300, -3600)
 UNSEEN_TEXT = "level not seen in training"
 
 Row = dict[str, Any]
@@ -120,7 +120,7 @@ class RowMaker:
         if column.kind == "boolean":
             return float(self._random.random() < 0.5)
         if column.kind == "time":
-            return self._random.choice(_TIMES) * 1e6
+            return self._random.choice(TIMES) * 1e6
         if (
             column.name in self._texts
             and not column.examples

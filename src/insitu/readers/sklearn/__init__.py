@@ -169,6 +169,7 @@ PREDICTORS: dict[str, Predictor] = {
     **dict.fromkeys(PIPELINES, compose.predict_pipeline),
     **dict.fromkeys(_WRAPPERS, compose.predict_wrapped),
     **_each("RFE RFECV", selectors.predict_selected),
+    "insitu.NumberedClasses": compose.predict_numbered_classes,
     "sklearn.TransformedTargetRegressor": transformed_target.read_transformed_target,
     "sklearn.FixedThresholdClassifier": calibration.read_fixed_threshold,
     "sklearn.TunedThresholdClassifierCV": calibration.read_tuned_threshold,

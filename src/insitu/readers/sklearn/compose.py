@@ -9,6 +9,7 @@ import numpy as np
 from insitu.errors import UnsupportedError
 from insitu.readers.sklearn.arrays import pick, side_by_side, stored, unchecked_floats
 from insitu.readers.sklearn.fitted import SEARCHES, gives_data_frames, pipeline_steps
+from insitu.readers.sklearn.targets import labels_of
 from insitu.readers.step import Step, class_key
 from insitu.readers.values import Frame, Prediction
 
@@ -114,6 +115,12 @@ def _inner(wrapper: Any) -> Any:
 def predict_wrapped(wrapper: Any, frame: Frame, step: Step) -> Prediction:
     """A search or a FrozenEstimator answers with the model that it holds."""
     return step.predict(_inner(wrapper), frame)
+
+
+def predict_numbered_classes(wrapper: Any, frame: Frame, step: Step) -> Prediction:
+    """Training's wrapper gives their labels back to the classes 0, 1, 2... of the model that it holds."""
+    inner = step.predict(wrapper.estimator, frame)
+    return replace(inner, targets=(replace(inner.targets[0], labels=labels_of(wrapper.classes_, step)),))
 
 
 def transform_wrapped(wrapper: Any, frame: Frame, step: Step) -> Frame:

@@ -79,7 +79,7 @@ def _first_reader_of_input(model: Any) -> Any:
         return model.calibrated_classifiers_[0].estimator
     if key == "sklearn.TransformedTargetRegressor":
         return getattr(model, "regressor_", None)
-    if key == "sklearn.FrozenEstimator" or key.endswith(("ThresholdClassifier", "ThresholdClassifierCV")):
+    if key.endswith((".FrozenEstimator", ".NumberedClasses", "ThresholdClassifier", "ThresholdClassifierCV")):
         return getattr(model, "estimator_", model.estimator)
     return None
 
