@@ -44,6 +44,7 @@ def test_every_class_in_the_tables_has_a_case():
     listed = [case for case, _ in cases.PREDICTORS] + cases.TAKE_GAPS + cases.NEED_VALUES
     inner = [part for case in listed for part in (case, *case.get_params().values())]
     with_tests_of_their_own = {"ColumnTransformer", "FrozenEstimator", "IsotonicRegression", "PerGroup"}
+    with_tests_of_their_own |= {"NumberedClasses"}
     with_tests_of_their_own |= {"LabelEncoder", "OneHotEncoder", "OrdinalEncoder", "TargetEncoder"}
     with_tests_of_their_own |= {"CountVectorizer", "TfidfVectorizer", "TfidfTransformer", "IterativeImputer"}
     untested = (
