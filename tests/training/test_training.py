@@ -236,7 +236,6 @@ def test_a_model_of_several_statements_is_checked_in_stages_that_are_dropped(duc
 @pytest.mark.parametrize(
     ("change", "settings", "message"),
     [
-        (None, {"max_rows": 100}, "has 600 rows, and training reads 100 at most"),
         (None, {"target": "weekly_sale"}, "Did you mean 'weekly_sales'"),
         (None, {"features": ["price", "Store"]}, "'Store' is part of the key"),
         (None, {"params": {"numbers": ["weekly_sales"]}}, "'weekly_sales' is the target"),

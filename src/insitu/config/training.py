@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, model_val
 
 from insitu.features.durations import parse_duration
 from insitu.section import DbtConfig, Names, Section, Text, suggestion
-from insitu.training.settings import DEFAULT_MAX_ROWS, DEFAULT_MEMORY, METRICS
+from insitu.training.settings import DEFAULT_MEMORY, METRICS
 
 _HOURS = {"h": 1, "d": 24, "w": 168}
 
@@ -195,8 +195,8 @@ class Train(Section):
     """Fit one model for each value of this column."""
     memory: Annotated[ByteSize, Field(gt=0)] = ByteSize(DEFAULT_MEMORY)
     """The memory that training may use, such as 8GB. A larger input is sampled."""
-    max_rows: Annotated[int, Field(gt=1)] = DEFAULT_MAX_ROWS
-    """Training reads its rows into memory, and refuses an input with more than this."""
+    max_rows: Annotated[int, Field(gt=1)] | None = None
+    """The most rows to read into memory, if `memory` would allow more. A larger input is sampled."""
     in_dbt: bool = True
     """Whether `dbt build` trains, on engines with Python models. If not, only `insitu train` does."""
     config: DbtConfig = Field(default_factory=dict)
@@ -206,6 +206,12 @@ class Train(Section):
     def _agrees_with_itself(self) -> Self:
         if self.features and self.exclude:
             raise ValueError("give either `features` or `exclude`, not both")
+        if self.prepare and (self.by or self.fit == "warehouse"):
+            raise ValueError(
+                f"`prepare` cannot go with `{'by' if self.by else 'fit: warehouse'}`; do it in SQL"
+            )
+        if len(self.target) != 1 and (self.by or self.fit == "warehouse"):
+            raise ValueError(f"`{'by' if self.by else 'fit: warehouse'}` needs one `target`")
         if self.prepare and self.prepare.rpartition(":")[0] != (file := self.estimator.rpartition(":")[0]):
             raise ValueError(f"`prepare` must be in the estimator's file; define or import it in {file}")
         return self
@@ -239,6 +245,8 @@ class RegistryKeys(Section):
             raise ValueError("`reasons` are computed in SQL, so they cannot go with `runtime: python`")
         if self.runtime == "python" and self.train and self.train.target[1:]:
             raise ValueError("`runtime: python` takes one target; make one model for each")
+        if self.runtime == "python" and self.train and self.train.by:
+            raise ValueError("the models of `by` are joined in SQL, so it cannot go with `runtime: python`")
         if self.runtime == "python" and self.train and self.train.prepare:
             raise ValueError("`prepare` is compiled to SQL, so it cannot go with `runtime: python`")
         if isinstance(self.shadow, str) and not re.fullmatch("[0-9a-f]{12}", self.shadow):

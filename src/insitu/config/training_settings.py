@@ -84,6 +84,7 @@ def training_settings(
                 "exclude",
                 "weight",
                 "allow_identifiers",
+                "max_rows",
                 "fit",
                 "by",
                 "memory",
@@ -96,7 +97,6 @@ def training_settings(
         policy=policy_of(config),
         serving=serving_of(config),
         metrics=train.metrics,
-        max_rows=train.max_rows,
         feature_tables=feature_summaries(features, root),
     )
 

@@ -12,11 +12,12 @@ from insitu.model.scorer import Scorer, scored_rows
 from insitu.monitoring.targets import targets_of
 from insitu.registry.records import Version
 from insitu.registry.store import Registry
-from insitu.training.dataset import count_within, without_nan_labels
+from insitu.training.dataset import without_nan_labels
 from insitu.training.fitted_rows import recorded_or_inferred, unseen_holdout
 from insitu.training.holdout import choose_split
 from insitu.training.input_table import InputTable, as_frame, distinct_names
 from insitu.training.labels import Precedent, choose_classes
+from insitu.training.memory import read_within_memory
 from insitu.training.metrics import measure
 from insitu.training.serving import relabelled
 from insitu.training.settings import TrainingSettings
@@ -54,11 +55,12 @@ def measure_on_holdout(
     inputs = [column.name for model in models for column in model.inputs]
     table.require(recipe.target, "which is the target")
     table.require(inputs, "which a version reads")
-    count_within(table, settings.max_rows)
     fitted = [recorded_or_inferred(registry, version, table, settings) for version in versions]
     names = distinct_names([*inputs, *recipe.target])
     unseen = unseen_holdout(fitted, table, recipe, choose_split(table, settings), names)
-    rows = without_nan_labels(as_frame(table.read(unseen, [*inputs, *recipe.target])), recipe)
+    rows = without_nan_labels(
+        as_frame(read_within_memory(table, unseen, [*inputs, *recipe.target], recipe)), recipe
+    )
     if rows.empty:
         raise InsituError(
             f"Every held-out row of {table.name} is one that a version was fitted on, or a near copy of one. "

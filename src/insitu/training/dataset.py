@@ -7,11 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from insitu.errors import InsituError, TooLargeError
+from insitu.errors import InsituError
 from insitu.ir.evaluate import Values
 from insitu.training.holdout import HELD_OUT, IN_GAP, TRAINED_ON, UNKNOWN, time_sql
-from insitu.training.input_table import InputTable, as_frame
-from insitu.training.rows import Progress, TrainingRows
+from insitu.training.input_table import as_frame
+from insitu.training.rows import SAMPLE_WEIGHT, TYPICAL, Progress, TrainingRows
+from insitu.training.sampling import columns_read
 from insitu.training.settings import Recipe, TrainingSettings
 
 SIDE, TIME, GROUP = "insitu_side", "insitu_time", "insitu_group"
@@ -25,19 +26,44 @@ class Dataset:
     holdout: pd.DataFrame
     features: list[str]
     fingerprint: str
+    weight: str | None = None
+
+    def weights(self, rows: pd.DataFrame) -> Values | None:
+        """Returns the user's weight times the sample's for some rows, or None if there is neither."""
+        weights = rows[SAMPLE_WEIGHT].to_numpy("float64") if SAMPLE_WEIGHT in rows else None
+        if not self.weight:
+            return weights
+        given = pd.to_numeric(rows[self.weight], errors="coerce").to_numpy("float64")
+        refuse_bad_weights(int((~np.isfinite(given) | (given < 0)).sum()), self.weight)
+        return given if weights is None else given * weights
+
+    def typical(self, rows: pd.DataFrame) -> Values:
+        """Marks those of some rows in which the classes have the shares that they have in the whole input."""
+        return rows[TYPICAL].to_numpy() == 1 if TYPICAL in rows else np.ones(len(rows), dtype=bool)
+
+
+def refuse_bad_weights(count: int, column: str) -> None:
+    if count:
+        raise InsituError(
+            f"In {count:,} rows, the weight '{column}' is NULL, negative or no number. Correct it in SQL."
+        )
 
 
 def read_dataset(rows: TrainingRows, settings: TrainingSettings, say: Progress) -> Dataset:
-    table, split, recipe = rows.table, rows.split, settings.recipe
-    names = list(dict.fromkeys([*rows.features, *recipe.target, *filter(None, [recipe.weight])]))
+    """Reads the whole input, or its sample if it has one."""
+    split, recipe, sample = rows.split, settings.recipe, rows.sample
+    table, names = sample.table if sample else rows.table, columns_read(rows, recipe)
     required = [*recipe.target, *filter(None, [split.time])]
-    total = count_within(table, settings.max_rows)
+    total = table.count()
     say(f"Reading {total:,} rows and {len(names)} columns of {table.name}")
     further = {SIDE: split.side} | ({TIME: time_sql(table, split.time)} if split.time else {})
     further |= {GROUP: split.group} if split.group else {}
+    if sample and sample.is_weighted:
+        further |= {name: f"insitu_table.{name}" for name in (SAMPLE_WEIGHT, TYPICAL)}
     select = table.selecting(names, *(f"{sql} AS {name}" for name, sql in further.items()))
     fetched = table.connection.fetch(f"{select} WHERE {table.present(required)}")
     frame = without_nan_labels(as_frame(fetched.rename_columns([*names, *further])), recipe)
+    del fetched
     if skipped := total - len(frame):
         say(f"Leaving out {skipped:,} rows that have no {' or '.join(required)}")
     order, fingerprint = _order_and_fingerprint(frame)
@@ -46,22 +72,11 @@ def read_dataset(rows: TrainingRows, settings: TrainingSettings, say: Progress) 
     train, holdout = (
         frame.take(order[sides == side]).reset_index(drop=True) for side in (TRAINED_ON, HELD_OUT)
     )
-    return Dataset(train, holdout, rows.features, fingerprint)
+    return Dataset(train, holdout, rows.features, fingerprint, recipe.weight)
 
 
 def without_nan_labels(frame: pd.DataFrame, recipe: Recipe) -> pd.DataFrame:
     return frame.dropna(subset=list(recipe.target)) if recipe.target else frame
-
-
-def count_within(table: InputTable, most: int) -> int:
-    """Returns the number of rows, which must be few enough to read into memory."""
-    total = table.count()
-    if total > most:
-        raise TooLargeError(
-            f"{table.name} has {total:,} rows, and training reads {most:,} at most, into memory. "
-            "Sample or filter it in SQL, or raise `max_rows` under `train`."
-        )
-    return total
 
 
 def _order_and_fingerprint(frame: pd.DataFrame) -> tuple[Values, str]:
@@ -76,13 +91,12 @@ def _order_and_fingerprint(frame: pd.DataFrame) -> tuple[Values, str]:
 
 
 def _check_sides(sides: Values, rows: TrainingRows, required: Sequence[str]) -> None:
-    name, split = rows.table.name, rows.split
-    trained_on, held_out, unknown, in_gap = (
-        int((sides == side).sum()) for side in (TRAINED_ON, HELD_OUT, UNKNOWN, IN_GAP)
-    )
-    if unknown and split.column:
+    name, split = (rows.sample or rows).table.name, rows.split
+    trained_on, held_out, in_gap = (int((sides == side).sum()) for side in (TRAINED_ON, HELD_OUT, IN_GAP))
+    whole = rows.sample.whole if rows.sample else rows.table
+    if split.column and (unknown := whole.count(rows.on_side(UNKNOWN))):
         raise InsituError(
-            f"In {unknown:,} rows of {name}, '{split.column}' says neither train nor test. "
+            f"In {unknown:,} rows of {whole.name}, '{split.column}' says neither train nor test. "
             "Name the value to hold out: `holdout: {column: ..., value: ...}`."
         )
     if in_gap and not trained_on:

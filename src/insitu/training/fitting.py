@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from insitu.errors import InsituError
+from insitu.ir.evaluate import Values
 from insitu.training.estimator import Code, build_estimator, is_pipeline, load_prepare, named_columns
 from insitu.training.holdout import RowSplit
 from insitu.training.parameters import library_versions, parameters_of
@@ -41,12 +41,14 @@ class Fitter:
         # After `prepare`, a pipeline names the prepared columns and not the table's.
         self.picked_columns = None if self.prepare else named_columns(estimator)
 
-    def fit(self, rows: pd.DataFrame, features: Sequence[str], split: RowSplit) -> FittedInMemory:
+    def fit(
+        self, rows: pd.DataFrame, features: Sequence[str], split: RowSplit, weights: Values | None
+    ) -> FittedInMemory:
         """Fits on rows as a `Dataset` has them: with their target, weight, and time or group."""
         estimator = build_estimator(self._code, self._recipe)
         typed = as_fitted(rows[list(features)], as_categories=not self.prepare and not is_pipeline(estimator))
         sample = typed(rows)
-        _fit(estimator, self._prepared(sample), rows, self._recipe)
+        _fit(estimator, self._prepared(sample), rows, self._recipe, weights)
         return FittedInMemory(
             estimator=estimator,
             sample=sample,
@@ -74,34 +76,24 @@ def as_fitted(features: pd.DataFrame, as_categories: bool) -> Callable[[pd.DataF
     return lambda rows: rows[names].astype(types)
 
 
-def _fit(estimator: Any, inputs: pd.DataFrame, rows: pd.DataFrame, recipe: Recipe) -> None:
+def _fit(
+    estimator: Any, inputs: pd.DataFrame, rows: pd.DataFrame, recipe: Recipe, weights: Values | None
+) -> None:
     target = list(recipe.target)
     truth = [rows[target if target[1:] else target[0]]] if target else []
     try:
-        if recipe.weight:
-            fit_weighted(estimator, _weights(rows, recipe.weight), inputs, *truth)
+        if weights is not None:
+            fit_weighted(estimator, weights, inputs, *truth)
         else:
             estimator.fit(inputs, *truth)
-    except InsituError:
+    except (InsituError, MemoryError):
         raise
-    except MemoryError:
-        raise InsituError(f"{recipe.estimator} ran out of memory. Train on fewer rows or columns.") from None
     except Exception as error:  # every library has its own
         cause = str(error).strip().partition("\n")[0]
         raise InsituError(
             f"{recipe.estimator} could not be fitted: {type(error).__name__}: {cause}\n"
             f"{_remedy(str(error), pd.DataFrame(inputs).rename(columns=str), bool(target))}"
         ) from None
-
-
-def _weights(rows: pd.DataFrame, column: str) -> Any:
-    weights = pd.to_numeric(rows[column], errors="coerce").to_numpy("float64")
-    if bad := int((~np.isfinite(weights) | (weights < 0)).sum()):
-        raise InsituError(
-            f"In {bad:,} training rows, the weight '{column}' is NULL, negative or no number. "
-            "Correct it in SQL."
-        )
-    return weights
 
 
 def _remedy(message: str, inputs: pd.DataFrame, has_target: bool) -> str:

@@ -18,6 +18,7 @@ class Outcome:
     metrics: dict[str, float] = field(default_factory=dict)
     positive: dict[str, str] = field(default_factory=dict)
     holdout: str | None = None
+    sample: str | None = None
     searches: list[str] = field(default_factory=list)
     refused_rows: int = 0
 
@@ -32,6 +33,7 @@ class Outcome:
         )
         lines = [f"{added} {self.name} {self.version}{figures}."]
         lines += [f"The positive class is {', '.join(self.positive.values())}."] * bool(self.positive)
+        lines += [f"It was fitted on {self.sample}."] * bool(self.sample)
         lines += [f"It was measured on {self.holdout}."] * bool(self.holdout and self.metrics)
         if self.refused_rows:
             lines.append(

@@ -6,7 +6,6 @@ from typing import Any
 
 from insitu.ir import Label
 
-DEFAULT_MAX_ROWS = 5_000_000
 DEFAULT_MEMORY = 2 * 10**9
 
 # Each metric, and whether more of it is better.
@@ -46,6 +45,7 @@ class Recipe:
     fit: str = "memory"
     by: str | None = None
     memory: int = DEFAULT_MEMORY
+    max_rows: int | None = None
     refit: bool | None = None
 
 
@@ -94,7 +94,6 @@ class TrainingSettings:
     policy: Policy = Policy()
     serving: Serving = Serving()
     metrics: Sequence[str] = ()
-    max_rows: int = DEFAULT_MAX_ROWS
 
     def downstream_of(self, nodes: Collection[str]) -> "TrainingSettings":
         """Returns the settings with only the feature tables that are among these dbt nodes."""

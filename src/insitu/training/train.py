@@ -24,11 +24,13 @@ from insitu.training.fitted_rows import fitted_record
 from insitu.training.holdout import HELD_OUT, TRAINED_ON, choose_split
 from insitu.training.input_table import InputTable
 from insitu.training.labels import precedent_of
+from insitu.training.memory import explaining_memory
 from insitu.training.metrics import chosen
 from insitu.training.outcome import Outcome, figure
 from insitu.training.parameters import search_summaries
 from insitu.training.promotion import PromotionDecision, register
 from insitu.training.rows import Progress, TrainingRows
+from insitu.training.scratch import ScratchTables
 from insitu.training.serving import load_scorer, package, runtime_of
 from insitu.training.settings import METRICS, Policy, Serving, TrainingSettings
 from insitu.training.trainers import trainer_for
@@ -60,48 +62,50 @@ def train(
     if not due and "data" not in settings.policy.on_change:
         return None
     require_built(settings.feature_tables, built, source)
-    rows = training_rows(source, settings, trainer, say)
-    data_fingerprint = trainer.fingerprint(rows)
-    if not due and not _is_due(history, settings.policy, data=data_fingerprint):
-        return None
+    with explaining_memory(settings.recipe), ScratchTables(registry).scope() as scratch:
+        rows = trainer.draw(training_rows(source, settings, trainer, say), scratch)
+        data_fingerprint = trainer.fingerprint(rows)
+        if not due and not _is_due(history, settings.policy, data=data_fingerprint):
+            return None
 
-    require_new_rows(registry, history.champion, settings.feature_tables, data_fingerprint)
-    if scored:
-        remedy = "Add it there, or keep it out of the features with `exclude` under `train`."
-        scored.require(rows.features, "which would be a feature", remedy)
-    fit = trainer.fit(rows, precedent_of(registry, serving))
-    model = fit.model
-    on_holdout, on_training = (trainer.measure(model, rows, side) for side in (HELD_OUT, TRAINED_ON))
-    metrics = _metrics(on_holdout, on_training, settings, registry.run.run_id)
-    say("Checking the model before it is registered")
-    packaged = package(model, dialect, serving)
-    version = registry.describe(
-        model,
-        origin="trained",
-        runtime=settings.serving.runtime,
-        note=note,
-        features=rows.features,
-        target_columns=list(settings.recipe.target),
-        parameters=fit.parameters,
-        libraries=fit.libraries,
-        training_rows=fit.training_rows,
-        holdout_rows=on_holdout.rows + on_holdout.refused,
-        verified_rows=_check(registry, rows, fit, packaged, serving),
-        data_fingerprint=data_fingerprint,
-        code_fingerprint=code_fingerprint,
-    )
-    fitted = fitted_record(
-        rows, settings.recipe.key, holdout=rows.split.description, data_fingerprint=data_fingerprint
-    )
-    definitions = feature_definitions(registry, version, settings.feature_tables)
-    entry = Entry(version, packaged.artifacts, metrics, fitted, definitions)
-    contest = partial(_contest, registry, source, settings, model, version)
-    return replace(
-        register(registry, model, entry, settings.policy, contest),
-        holdout=rows.split.description,
-        searches=search_summaries(fit.parameters),
-        refused_rows=on_holdout.refused,
-    )
+        require_new_rows(registry, history.champion, settings.feature_tables, data_fingerprint)
+        if scored:
+            remedy = "Add it there, or keep it out of the features with `exclude` under `train`."
+            scored.require(rows.features, "which would be a feature", remedy)
+        fit = trainer.fit(rows, precedent_of(registry, serving))
+        model = fit.model
+        on_holdout, on_training = (trainer.measure(model, rows, side) for side in (HELD_OUT, TRAINED_ON))
+        metrics = _metrics(on_holdout, on_training, settings, registry.run.run_id)
+        say("Checking the model before it is registered")
+        packaged = package(model, dialect, serving)
+        version = registry.describe(
+            model,
+            origin="trained",
+            runtime=settings.serving.runtime,
+            note=note,
+            features=rows.features,
+            target_columns=list(settings.recipe.target),
+            parameters=fit.parameters,
+            libraries=fit.libraries,
+            training_rows=fit.training_rows,
+            holdout_rows=on_holdout.rows + on_holdout.refused,
+            verified_rows=_check(registry, rows, fit, packaged, serving),
+            data_fingerprint=data_fingerprint,
+            code_fingerprint=code_fingerprint,
+        )
+        fitted = fitted_record(
+            rows, settings.recipe.key, holdout=rows.split.description, data_fingerprint=data_fingerprint
+        )
+        definitions = feature_definitions(registry, version, settings.feature_tables)
+        entry = Entry(version, packaged.artifacts, metrics, fitted, definitions)
+        contest = partial(_contest, registry, source, settings, model, version)
+        return replace(
+            register(registry, model, entry, settings.policy, contest),
+            holdout=rows.split.description,
+            sample=fit.parameters.get("sample", {}).get("description"),
+            searches=search_summaries(fit.parameters),
+            refused_rows=on_holdout.refused,
+        )
 
 
 def training_rows(

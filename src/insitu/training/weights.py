@@ -14,6 +14,7 @@ import numpy as np
 
 from insitu.errors import InsituError
 from insitu.ir.evaluate import Values
+from insitu.training.parameters import settings_of
 
 _NEED_ROUTING = {
     *("OneVsRestClassifier", "OneVsOneClassifier", "OutputCodeClassifier"),
@@ -32,11 +33,9 @@ def fit_weighted(estimator: Any, weights: Values, *data: Any) -> None:
     models = [] if get_config()["enable_metadata_routing"] else list(_models(estimator))
     is_routed = any(type(model).__name__ in _NEED_ROUTING for model in models)
     for model in models:
-        parameters = signature(model.fit).parameters
-        if "sample_weight" in parameters:
-            if not is_routed:
-                continue
-        elif not any(each.kind is each.VAR_KEYWORD for each in parameters.values()):
+        if "sample_weight" in signature(model.fit).parameters and not is_routed:
+            continue
+        if not _accepts_weights(model):
             raise InsituError(
                 f"{type(model).__name__} takes no sample weights. "
                 "Choose another estimator, or take `weight` out."
@@ -48,6 +47,32 @@ def fit_weighted(estimator: Any, weights: Values, *data: Any) -> None:
     for part in _held_by(estimator, set()):
         if original := vars(type(part)).get("_unweighted_class"):
             part.__class__ = original
+
+
+def can_undo_sampling(estimator: Any) -> bool:
+    """Returns whether this is a classifier in which weights undo a sample that favours rare classes.
+
+    An estimator that balances the classes itself counts them in the sample, and would correct them twice.
+    """
+    from sklearn import get_config
+    from sklearn.base import is_classifier
+
+    if not hasattr(estimator, "__sklearn_tags__") or not is_classifier(estimator):
+        return False
+    settings = settings_of(estimator)
+    balances = any(
+        hasattr(value, "fit_resample")
+        or (name.endswith("class_weight") and isinstance(value, str))
+        or (name.endswith(("is_unbalance", "auto_class_weights", "sampling_strategy")) and value)
+        for name, value in settings.items()
+    )
+    takes_weights = all(map(_accepts_weights, _models(estimator)))
+    return takes_weights and not balances and not get_config()["enable_metadata_routing"]
+
+
+def _accepts_weights(model: Any) -> bool:
+    parameters = signature(model.fit).parameters
+    return "sample_weight" in parameters or any(each.kind is each.VAR_KEYWORD for each in parameters.values())
 
 
 def _taking_weights(original: Any) -> type:

@@ -1,4 +1,6 @@
-"""Fetches the rows, and fits the estimator on this machine."""
+"""Fetches the rows, or a sample of them, and fits the estimator on this machine."""
+
+from dataclasses import replace
 
 from insitu.ir import Label
 from insitu.model.profile import SCORED_ROWS
@@ -7,28 +9,43 @@ from insitu.scoring.runtimes import runtime_named
 from insitu.scoring.runtimes.interface import FittedEstimator
 from insitu.training.comparison import Measured, measure_together
 from insitu.training.dataset import Dataset, read_dataset
-from insitu.training.estimator import Code
+from insitu.training.estimator import Code, build_estimator
 from insitu.training.fitting import FittedInMemory, Fitter
 from insitu.training.holdout import HELD_OUT
 from insitu.training.input_table import as_frame
 from insitu.training.labels import Precedent, choose_classes, keep_cluster_numbers
+from insitu.training.memory import row_capacity
 from insitu.training.rows import Progress, TrainingRows
+from insitu.training.sampling import columns_read, draw_sample
+from insitu.training.scratch import ScratchTables
 from insitu.training.settings import TrainingSettings
 from insitu.training.trainers.interface import Fit
+from insitu.training.weights import can_undo_sampling
 
 # Fewer rows would make a noisier reference for drift than the training rows do.
 _LEAST_PROFILED_ROWS = 200
 # Enough to show overfitting, without scoring a large input again.
 _MEASURED_TRAINING_ROWS = 20_000
+# A target with more values is not taken for classes. Where no estimator says that they are, the bar is lower.
+_MOST_CLASSES, _MOST_GUESSED_CLASSES = 1_000, 20
 
 
 class InMemoryTrainer:
-    """The trainer for any estimator with scikit-learn's interface, on rows that fit in memory."""
+    """The trainer for any estimator with scikit-learn's interface. Past the budget, it fits a sample."""
 
     def __init__(self, settings: TrainingSettings, code: Code, say: Progress) -> None:
         self._settings, self._say, self._fitter = settings, say, Fitter(settings, code, say)
+        self._estimator = build_estimator(code, settings.recipe) if settings.recipe.estimator else None
         self._fetched: tuple[TrainingRows, Dataset] | None = None
         self.parameters, self.picked_columns = self._fitter.parameters, self._fitter.picked_columns
+
+    def draw(self, rows: TrainingRows, scratch: ScratchTables) -> TrainingRows:
+        recipe, self._scratch = self._settings.recipe, scratch
+        size = row_capacity(rows.table, columns_read(rows, recipe), recipe, self._estimator)
+        if not (sample := draw_sample(rows, recipe, scratch, size, self._most_classes())):
+            return rows
+        self._say(f"Drew {sample.record['description']}. To fit on more, raise `memory` under `train`")
+        return replace(rows, table=sample.table, sample=sample)
 
     def fingerprint(self, rows: TrainingRows) -> str:
         return self._read(rows).fingerprint
@@ -37,11 +54,11 @@ class InMemoryTrainer:
         data = self._read(rows)
         held_out = "" if rows.split.is_whole else f", with {len(data.holdout):,} held out"
         self._say(f"Fitting on {len(data.train):,} rows{held_out}")
-        fitted = self._fitter.fit(data.train, data.features, rows.split)
+        fitted = self._fitter.fit(data.train, data.features, rows.split, data.weights(data.train))
         typed = fitted.typed
         return Fit(
             model=self._scorer(fitted, rows, before),
-            parameters=fitted.parameters,
+            parameters=fitted.parameters | ({"sample": rows.sample.record} if rows.sample else {}),
             libraries=fitted.libraries,
             training_rows=len(data.train),
             as_fitted=lambda features: typed(as_frame(features)),
@@ -51,18 +68,26 @@ class InMemoryTrainer:
         data = self._read(rows)
         some = min(len(data.train), _MEASURED_TRAINING_ROWS)
         measured = data.holdout if side == HELD_OUT else data.train.sample(some, random_state=0)
-        return measure_together([model], measured, rows.target)[0]
+        return measure_together([model], measured[data.typical(measured)], rows.target)[0]
+
+    def _most_classes(self) -> int:
+        """Returns how many classes a sample may treat apart, or 0 if it must draw all rows alike."""
+        if self._estimator is None:
+            return _MOST_GUESSED_CLASSES
+        return _MOST_CLASSES * can_undo_sampling(self._estimator)
 
     def _scorer(self, fitted: FittedInMemory, rows: TrainingRows, before: Precedent) -> Scorer:
         data, recipe, serving = self._read(rows), self._settings.recipe, self._settings.serving
         # Many models are surer of their training rows than of any others, so drift would see a change in all.
-        unseen = (data.holdout if len(data.holdout) >= _LEAST_PROFILED_ROWS else data.train)[data.features]
+        unseen = data.holdout if len(data.holdout) >= _LEAST_PROFILED_ROWS else data.train
+        unseen = unseen.loc[data.typical(unseen), data.features]
         unseen = unseen.sample(min(len(unseen), SCORED_ROWS), random_state=0)
+        # Drift is judged against the profile, so it must not show the sample's surplus of rare classes.
+        is_typical = data.typical(data.train)
+        sample = fitted.sample if is_typical.all() else fitted.sample[is_typical]
         runtime = runtime_named(serving.runtime, serving)
         model = runtime.from_estimator(
-            FittedEstimator(
-                fitted.estimator, fitted.sample, unseen, recipe.allow_identifiers, self._fitter.prepare
-            )
+            FittedEstimator(fitted.estimator, sample, unseen, recipe.allow_identifiers, self._fitter.prepare)
         )
 
         def count(target: int, label: Label) -> int:

@@ -8,6 +8,7 @@ from insitu.model.scorer import Scorer
 from insitu.training.comparison import Measured
 from insitu.training.labels import Precedent
 from insitu.training.rows import TrainingRows
+from insitu.training.scratch import ScratchTables
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +35,9 @@ class Trainer(Protocol):
     @property
     def picked_columns(self) -> Sequence[str] | None:
         """Returns the columns that the estimator names, or None if it takes whatever it is given."""
+
+    def draw(self, rows: TrainingRows, scratch: ScratchTables) -> TrainingRows:
+        """Returns the rows to fit, which may be a sample. It comes first, and `scratch` outlasts the fit."""
 
     def fingerprint(self, rows: TrainingRows) -> str:
         """Returns a digest that changes when any value that fitting reads does."""
