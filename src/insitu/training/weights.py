@@ -44,7 +44,7 @@ def fit_weighted(estimator: Any, weights: Values, *data: Any) -> None:
             model.__class__ = subclasses.setdefault(type(model), _taking_weights(type(model)))
     estimator.fit(*data, sample_weight=weights)
     # Fitting has cloned them, perhaps in other processes, so all are found again by their mark.
-    for part in _held_by(estimator, set()):
+    for part in held_by(estimator, set()):
         if original := vars(type(part)).get("_unweighted_class"):
             part.__class__ = original
 
@@ -122,7 +122,7 @@ def _models(value: Any) -> Iterator[Any]:
         yield from _models(value.steps[-1][1] if hasattr(value, "steps") else value.get_params(deep=False))
 
 
-def _held_by(value: Any, seen: set[int]) -> Iterator[Any]:
+def held_by(value: Any, seen: set[int]) -> Iterator[Any]:
     """Yields every estimator that a fitted one holds, at any depth."""
     if id(value) in seen:
         return
@@ -137,4 +137,4 @@ def _held_by(value: Any, seen: set[int]) -> Iterator[Any]:
     else:
         return
     for part in parts:
-        yield from _held_by(part, seen)
+        yield from held_by(part, seen)
