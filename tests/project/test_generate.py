@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -31,6 +32,16 @@ def test_output_is_the_same_in_another_process_and_with_windows_line_ends(shop):
     command = [sys.executable, "-m", "insitu", "generate", "--check"]
     done = subprocess.run(command, cwd=shop.path / "models", env=os.environ | {"PYTHONHASHSEED": "7"})
     assert done.returncode == 0
+
+
+def test_a_project_gets_the_macros_that_it_calls_and_no_others(shop):
+    shop.insitu("generate")
+    texts = [file.read_text() for file in shop.path.glob("*/insitu/**/*.sql")]
+    defined = {name for text in texts for name in re.findall(r"\{% macro (insitu_\w+)", text)}
+    called = {name for text in texts for name in re.findall(r"(?<!macro )\b(insitu_\w+)\(", text)}
+    assert defined - called == {"insitu_print_locations", "insitu_location_rules"}
+    assert called <= defined
+    assert not any("{% materialization" in text for text in texts)
 
 
 def test_check_names_stale_files_and_writes_nothing(shop):

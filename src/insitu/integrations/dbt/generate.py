@@ -1,12 +1,11 @@
 """Every file that `insitu generate` writes."""
 
-import re
 from collections.abc import Sequence
-from importlib import resources
 from pathlib import Path
 
 from insitu.config.load import CONFIG_FILE
 from insitu.integrations.dbt.engines import engines_of, merged, with_engines_line
+from insitu.integrations.dbt.macro_library import called_macros
 from insitu.integrations.dbt.nodes.engine import REQUIRE_ENGINE, engine_macro, require_engine_macro
 from insitu.integrations.dbt.nodes.features import feature_files
 from insitu.integrations.dbt.nodes.forecasts import forecast_files
@@ -26,7 +25,10 @@ def project_files(project: Project, engines: Sequence[Dialect]) -> Files:
     macros = project.folder("macro")
     files |= {macros / "require_engine.sql": require_engine_macro(engines)}
     files |= {macros / "location_rules.sql": location_rules_macro(project.config)}
-    return files | {macros / name: text for name, text in _called_macros(files).items()}
+    # `insitu move` and `insitu forget` run this macro, which no node calls.
+    operations = ["insitu_print_locations()"] if project.config.models or project.config.forecasts else []
+    called = called_macros([*files.values(), *operations])
+    return files | {macros / name: text for name, text in called.items()}
 
 
 def _engine_files(project: Project, engine: Dialect) -> Files:
@@ -64,20 +66,6 @@ def _refuse_taken_names(project: Project, files: Files) -> None:
 
 def _is_users(path: Path) -> bool:
     return path.exists() and not is_generated(path)
-
-
-def _called_macros(files: Files) -> dict[str, str]:
-    """Returns the hand-written macro files that these files use, directly or not, by name."""
-    shipped = resources.files("insitu.integrations.dbt").joinpath("macros").iterdir()
-    unused = {file.name: file.read_text("utf-8") for file in shipped if file.name.endswith(".sql")}
-    used: dict[str, str] = {}
-    callers = list(files.values())
-    while callers:
-        called = set(re.findall(r"\b(insitu_\w+)[(']", callers.pop()))
-        for name, text in list(unused.items()):
-            if called.intersection(re.findall(r"\{% (?:macro|materialization) (\w+)", text)):
-                callers.append(used.setdefault(name, unused.pop(name)))
-    return used
 
 
 def pending_changes(project: Project, profiles_dir: Path | None = None) -> Changes:
