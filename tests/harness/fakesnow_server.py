@@ -43,8 +43,11 @@ def of_the_source(columns):
 
 
 def execute(cursor, command, *arguments, original=FakeSnowflakeCursor.execute, **named):
-    # In a snapshot's MERGE the inserted values can only be the source's, and fakesnow finds them ambiguous.
-    command = re.sub(r"(?<=\)\n        values \().*", lambda found: of_the_source(found[0]), command)
+    if "when not matched" in command:
+        # fakesnow takes several statements for a MERGE, which DuckDB refuses in one transaction.
+        original(cursor, "COMMIT")
+        # The inserted values can only be the source's, yet fakesnow finds their names ambiguous.
+        command = re.sub(r"(?<=values \().*", lambda found: of_the_source(found[0]), command)
     for pattern, replacement in REWRITES.items():
         command = re.sub(pattern, replacement, command)
     try:
