@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
+from insitu.config.decisions import DecisionKeys
 from insitu.config.features import FeatureTable
 from insitu.config.forecasts import Forecast
 from insitu.config.guards import Guards
@@ -14,6 +15,7 @@ from insitu.config.monitoring import MonitoringKeys
 from insitu.config.training import RegistryKeys
 from insitu.errors import InsituError
 from insitu.monitoring.growth import trending_features
+from insitu.monitoring.metrics.catalog import named_metrics
 from insitu.monitoring.performance import Measuring
 from insitu.section import DbtConfig, Names, NodeName, Section, Text, shared_config
 from insitu.sql.dialects import Dialect, find_dialect
@@ -22,7 +24,7 @@ from insitu.sql.plan import HISTORY_COLUMNS, VERSION_COLUMNS, PlanSettings
 _OWN_COLUMNS = {"reason", "column_name", "value", "rejected_at", *VERSION_COLUMNS}
 
 
-class ModelConfig(RegistryKeys, MonitoringKeys, HistoryKeys):
+class ModelConfig(RegistryKeys, MonitoringKeys, HistoryKeys, DecisionKeys):
     """One model: where it comes from, and what it scores."""
 
     key: Annotated[Names, Field(min_length=1)]
@@ -49,15 +51,22 @@ class ModelConfig(RegistryKeys, MonitoringKeys, HistoryKeys):
     @property
     def measuring(self) -> Measuring:
         """Returns what these settings add to the metrics that are monitored."""
-        return Measuring([*self.monitor.expect.limits, *(self.train.metrics if self.train else ())])
+        wanted = [*self.monitor.expect.limits, *(self.train.metrics if self.train else ())]
+        return Measuring(wanted, self.decision_threshold, self.intervals)
 
     def plan_settings(
         self, name: str, dialect: Dialect, features: Mapping[str, FeatureTable]
     ) -> PlanSettings:
         """Returns what this entry adds to a version's plan."""
-        # With the key's name in the hash, a row under another key is another row.
-        key_names = dialect("hash_part", dialect("to_text", dialect.text(", ".join(self.key))))
-        return PlanSettings(name, *self.guards.resolved(trending_features(features.values())), key_names)
+        threshold = self.decision_threshold
+        # With these in the hash, a row under another key or another threshold counts as changed.
+        hashed = ", ".join([*self.key, *([f">= {threshold.value!r}"] if threshold else [])])
+        return PlanSettings(
+            name,
+            *self.guards.resolved(trending_features(features.values())),
+            key_names=dialect("hash_part", dialect("to_text", dialect.text(hashed))),
+            threshold=threshold and dialect.number(threshold.value),
+        )
 
     @model_validator(mode="after")
     def _agrees_with_itself(self) -> Self:
@@ -71,6 +80,15 @@ class ModelConfig(RegistryKeys, MonitoringKeys, HistoryKeys):
             raise ValueError(f"the history has a column called '{min(taken)}'; rename that one in the input")
         if repeated := {name.lower() for name in self.key} & {name.lower() for name in self.keep}:
             raise ValueError(f"'{min(repeated)}' is a key, and so is kept already; take it out of `keep`")
+        return self
+
+    @model_validator(mode="after")
+    def _expects_only_what_it_has(self) -> Self:
+        for metric in named_metrics(self.monitor.expect.limits):
+            if metric.needs == "interval" and metric.number not in self.intervals:
+                raise ValueError(f"`expect.{metric.name}` needs {metric.number} under `intervals`")
+            if metric.needs == "costs" and not (self.threshold and self.threshold.costs):
+                raise ValueError("`expect.cost` needs `costs` under `threshold`")
         return self
 
 

@@ -1,8 +1,9 @@
 """The core of a model's plan: how its inputs are read, and the program that scores them."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
-from insitu.ir import Graph, Output
+from insitu.ir import Graph, Label, Output, by_target
 from insitu.ir.consistency import is_text
 from insitu.model.columns import input_readers
 from insitu.model.profile import Profile
@@ -10,6 +11,7 @@ from insitu.names import snake_case
 from insitu.sql.dialects import Dialect
 from insitu.sql.plan import (
     HISTORY_COLUMNS,
+    RESULT,
     REVISION,
     VERSION_COLUMNS,
     Cause,
@@ -70,17 +72,45 @@ def planned_program(
     """`program` is `graph` lowered, and reads some of the `inputs`."""
     aliases = {each.name: each.alias for each in inputs}
     first_stage = sum(len(cte.sql().encode(errors="replace")) for cte in program.stages[0])
+    outputs = [
+        PlannedOutput(output.name, program.outputs[output.name], output_family(output, graph))
+        for output in graph.outputs
+    ]
     return PlannedProgram(
         source=tuple(f"{aliases[column.name]} AS {alias}" for column, alias in program.inputs.items()),
         stages=program.stages,
-        outputs=tuple(
-            PlannedOutput(output.name, program.outputs[output.name], output_family(output, graph))
-            for output in graph.outputs
-        ),
+        outputs=with_decision(outputs, graph.outputs, dialect),
         room=dialect.budget.text_bytes - RESERVED_BYTES // 2 - first_stage,
         text_bytes=program.text_bytes,
         tree_splits=program.tree_splits,
     )
+
+
+def with_decision(
+    planned: Sequence[PlannedOutput], outputs: Sequence[Output], dialect: Dialect
+) -> tuple[PlannedOutput, ...]:
+    """Lets a model's only prediction follow a threshold, if it has two classes and a probability."""
+    targets, by_name = by_target(outputs), {output.name: output for output in planned}
+    if len(targets) == 1 and len(targets[0].prediction.labels or ()) == 2 and targets[0].probabilities:
+        prediction, probability = (
+            by_name[targets[0].prediction.name],
+            by_name[targets[0].probabilities[-1].name],
+        )
+        negative, positive = (label_sql(label, dialect) for label in targets[0].prediction.labels or ())
+        # The last branch is never taken. It gives the column the type that it has with no threshold.
+        decision = (
+            f"CASE WHEN {RESULT}.{probability.alias} >= ",
+            f" THEN {positive} WHEN {RESULT}.{probability.alias} < ",
+            f" THEN {negative} ELSE {RESULT}.{prediction.alias} END",
+        )
+        by_name[prediction.name] = replace(prediction, decision=decision)
+    return tuple(by_name.values())
+
+
+def label_sql(label: Label, dialect: Dialect) -> str:
+    if isinstance(label, str):
+        return dialect.text(label)
+    return dialect.number(label) if isinstance(label, float) else str(label).upper()
 
 
 def output_family(output: Output, graph: Graph) -> Family:

@@ -58,14 +58,15 @@ def judging_of(target: JudgedTarget, dialect: Dialect, *, of_versions: bool = Fa
 
 def _positive_score(target: JudgedTarget, dialect: Dialect) -> str:
     """Turns round the scores of a version whose positive class was the other one, as its labels show."""
-    position, middle = _position("answer", target, dialect), dialect.number(target.has_probabilities / 2)
+    position = _position("answer", target, dialect)
+    mirror, cut = ("1", "_threshold") if target.has_probabilities else ("0", "0")
     highest_positive, lowest_negative = (
         f"COALESCE({extreme}(CASE WHEN {position} = {side} THEN score_1 END) "
-        f"OVER (PARTITION BY model_version), {middle})"
+        f"OVER (PARTITION BY model_version), {cut})"
         for extreme, side in (("MAX", 1), ("MIN", 0))
     )
     turned = f"version_role <> 'champion' AND {highest_positive} < {lowest_negative}"
-    return f"CASE WHEN {turned} THEN 2 * {middle} - score_1 ELSE score_1 END"
+    return f"CASE WHEN {turned} THEN {mirror} - score_1 ELSE score_1 END"
 
 
 def _position(column: str, target: JudgedTarget, dialect: Dialect) -> str:

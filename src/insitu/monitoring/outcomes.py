@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from insitu.monitoring.batches import flag, period_of, segment_aliases, subquery
+from insitu.monitoring.performance import USUAL, Measuring
 from insitu.monitoring.reading import Readable
 from insitu.monitoring.targets import Judging
 from insitu.sql.dialects import Dialect
@@ -66,13 +67,15 @@ def outcomes_sql(
     *,
     label_log: str | None = None,
     fitted: FittedRows | None = None,
+    measuring: Measuring = USUAL,
 ) -> str:
     """Returns a row per outcome, version and class.
 
-    `labels` is a column's name where the predictions hold their own outcomes.
+    `labels` is a column's name where the predictions hold their own outcomes. With a threshold, `predicted`
+    is what that gives for the recorded probability, so that all versions and periods are judged by one rule.
     """
     query = Query(dialect)
-    recorded = _recorded(query, predictions, labels)
+    recorded = _recorded(query, predictions, labels, measuring)
     if isinstance(labels, str):
         own = ["*", "_row AS _label", "0 AS _unseen"]
         matched = query.cte("matched", "Each row holds its own label.", own, f"FROM {recorded}")
@@ -92,7 +95,9 @@ def outcomes_sql(
         *("model_version", "version_role", "predicted_at"),
         f"{period_of('_as_of', predictions.period, dialect)} AS batch_period",
         *segment_aliases(predictions.segments),
-        *("outcome", "task", "class_label", "actual", "predicted", "score", "probability"),
+        *("outcome", "task", "class_label", "actual"),
+        f"{measuring.threshold.predicted_sql(dialect)} AS predicted" if measuring.threshold else "predicted",
+        *("score", "probability", *measuring.bounds),
         f"{dialect('to_text', fitted_on)} AS fitted_on",
         f"{dialect('md5', joined_key(['_label', '_row'], dialect))} AS judged_row",
     ]
@@ -135,7 +140,7 @@ def _from_labels(labels: LabelTable) -> str:
     return f"\nFROM {subquery(labels.table.relation, 'insitu_input')} WHERE {known}"
 
 
-def _recorded(query: Query, predictions: Predictions, labels: LabelTable | str) -> Cte:
+def _recorded(query: Query, predictions: Predictions, labels: LabelTable | str, measuring: Measuring) -> Cte:
     dialect, key, identity = query.dialect, predictions.key, predictions.identity
     no_text = dialect("to_text", "NULL")
 
@@ -170,6 +175,10 @@ def _recorded(query: Query, predictions: Predictions, labels: LabelTable | str) 
             f"{time or made} AS _as_of",
             f"COALESCE({', '.join(versions_of_row)}, '') AS _row",
             table.answers(),
+            *(
+                f"{table.read(name, None, dialect('to_double', 'NULL'))} AS {name}"
+                for name in measuring.bounds
+            ),
         ]
         return select(columns, f"FROM {subquery(table.relation, 'insitu_input')}")
 
@@ -181,6 +190,7 @@ def _recorded(query: Query, predictions: Predictions, labels: LabelTable | str) 
             "*",
             dialect("to_text", f"CASE model_version {roles} ELSE 'former' END") + " AS version_role",
             "MIN(_made) OVER (PARTITION BY model_version) AS _serving_since",
+            f"{dialect.number(measuring.threshold.value if measuring.threshold else 0.5)} AS _threshold",
         ],
         f"FROM ({union(map(rows, predictions.tables))}) AS recorded",
     )

@@ -39,7 +39,11 @@ class Measuring:
     def metrics(self) -> list[MetricDefinition]:
         """Returns the metrics that have a column."""
         named = named_metrics([*METRICS, *interval_names(self.levels), *self.wanted])
-        return [metric for metric in named if metric.needs != "clusters"]
+        return [
+            metric
+            for metric in named
+            if metric.needs != "clusters" and (metric.needs != "interval" or metric.number in self.levels)
+        ]
 
     @property
     def bounds(self) -> list[str]:

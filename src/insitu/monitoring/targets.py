@@ -36,11 +36,6 @@ class JudgedTarget:
     def has_probabilities(self) -> bool:
         return any(name.startswith("probability") for name in self.scores)
 
-    @property
-    def takes_threshold(self) -> bool:
-        """Says whether this is a model's only prediction, of two classes and with a probability."""
-        return self.task == "binary" and self.prediction == "prediction" and self.has_probabilities
-
 
 @dataclass(frozen=True)
 class Answer:

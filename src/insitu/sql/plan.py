@@ -17,9 +17,13 @@ FORMAT = 1
 # Raise this when a fix changes what compiled SQL answers, or when the format changes. A stored plan of an
 # earlier revision is compiled again before it scores.
 REVISION = 1
+# Raise this when plans gain a part that changes no answer. A stored plan that lacks it still scores, and is
+# compiled again at the next chance.
+PARTS = 2
 
 SOURCE, RESULT, PROBLEM = "insitu_source", "insitu_scored", "insitu_problem"
 VERSION_COLUMNS = ("model_version", "input_hash")
+THRESHOLD_COLUMN = "decision_threshold"
 HISTORY_COLUMNS = ("predicted_at", "dbt_scd_id", "dbt_updated_at", "dbt_valid_from", "dbt_valid_to")
 
 Action = Literal["ignore", "warn", "reject", "block"]
@@ -70,11 +74,15 @@ class PlannedInput:
 
 @dataclass(frozen=True)
 class PlannedOutput:
-    """A column of the result, which is called `alias` in the last CTE."""
+    """A column of the result, which is called `alias` in the last CTE.
+
+    A prediction that can follow a threshold has a `decision`: the pieces of its SQL around that number.
+    """
 
     name: str
     alias: str
     family: Family
+    decision: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -134,13 +142,15 @@ class Parity:
 class PlanSettings:
     """The part of a plan that comes from `insitu.yml`. It changes with no need to compile a version again.
 
-    `column_actions` is by lower-case column name. `key_names` is SQL for the first part of a row's hash.
+    `column_actions` is by lower-case column name. `key_names` is SQL for the first part of a row's hash,
+    and `threshold` is SQL for the probability from which the positive class is predicted.
     """
 
     name: str = "the model"
     actions: Mapping[Rule, Action] = field(default_factory=lambda: DEFAULT_ACTIONS)
     column_actions: Mapping[str, Mapping[Rule, Action]] = field(default_factory=dict)
     key_names: str | None = None
+    threshold: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -96,11 +96,12 @@ def apply(
 
 def outputs(plan: Plan, dialect: Dialect) -> list[str]:
     """Returns each output of `insitu_scored` under its own name, with NULL for a rejected row."""
-    return [
-        f"{dialect('unless_failed', f'{RESULT}.{output.alias}', f'insitu_guard + {PROBLEM}')} "
-        f"AS {dialect.identifier(output.name)}"
-        for output in plan.programs["score"].outputs
-    ]
+    columns, threshold = [], plan.settings.threshold
+    for output in plan.programs["score"].outputs:
+        sql = threshold.join(output.decision) if threshold and output.decision else f"{RESULT}.{output.alias}"
+        masked = dialect("unless_failed", sql, f"insitu_guard + {PROBLEM}")
+        columns.append(f"{masked} AS {dialect.identifier(output.name)}")
+    return columns
 
 
 def case(causes: Sequence[Cause], field: str, cause: str = "insitu_cause") -> str:

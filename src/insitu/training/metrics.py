@@ -13,7 +13,7 @@ from insitu.monitoring.metrics.estimates import PARTS, Estimate
 from insitu.monitoring.metrics.in_numpy import JudgedRows, estimate
 from insitu.monitoring.metrics.in_warehouse import ScoredTable, estimate_in_warehouse
 from insitu.monitoring.targets import JudgedTarget
-from insitu.monitoring.thresholds import Threshold
+from insitu.monitoring.thresholds import NEEDS_PROBABILITY, Threshold
 from insitu.names import snake_case
 from insitu.warehouse.connection import Connection
 from insitu.warehouse.runner import input_table
@@ -34,6 +34,7 @@ def evaluate(
     Rows with the same value in `groups`, such as one customer's, are not taken to be independent. With
     several predictions a metric is their mean, and stands beside each one's own.
     """
+    _require_probability(targets, threshold)
     if (
         truth.empty
         or (weights is not None and not np.sum(weights))
@@ -45,18 +46,17 @@ def evaluate(
     for target in targets:
         actual, predicted = truth.iloc[:, target.column], answers[target.prediction]
         scores = np.column_stack([answers[name] for name in target.scores or [target.prediction]])
-        rule = threshold if target.takes_threshold else None
         rows = JudgedRows(
             target=target,
             actual=_numbers(actual, target),
-            predicted=(scores[:, 0] >= rule.value) * 1.0 if rule else _numbers(predicted, target),
+            predicted=(scores[:, 0] >= threshold.value) * 1.0 if threshold else _numbers(predicted, target),
             scores=scores,
             weights=weights,
             parts=parts,
             bounds=answers,
-            threshold=rule,
+            threshold=threshold,
         )
-        each.append(estimate(rows, metrics_of(target, answers, wanted, bool(rule and rule.costs))))
+        each.append(estimate(rows, metrics_of(target, answers, wanted, threshold)))
     return _together(targets, truth.columns, each)
 
 
@@ -75,14 +75,14 @@ def evaluate_in_sql(
 
     `truth`, `weight` and `groups` name its other columns. `groups` is the key, or the entity's part of it.
     """
+    _require_probability(targets, threshold)
     if not _has_each_target(targets, truth):
         return {}
     table, wanted, each = input_table(connection, relation, "the scored rows"), list(wanted), []
     outputs = [name.lower() for name in table.families or () if name not in (*truth, *groups, weight)]
     for target in targets:
-        rule = threshold if target.takes_threshold else None
-        scored = ScoredTable(table, target, truth[target.column], groups, weight, rule)
-        metrics = metrics_of(target, outputs, wanted, bool(rule and rule.costs))
+        scored = ScoredTable(table, target, truth[target.column], groups, weight, threshold)
+        metrics = metrics_of(target, outputs, wanted, threshold)
         each.append(estimate_in_warehouse(connection, scored, metrics))
     return _together(targets, truth, each)
 
@@ -100,6 +100,11 @@ def chosen(figures: Mapping[str, float], wanted: Sequence[str], best: str | None
             f"Choose from: {', '.join(figures) or 'none; use `promote: manual`'}."
         )
     return {name: value for name, value in figures.items() if not wanted or name in (*wanted, best)}
+
+
+def _require_probability(targets: Sequence[JudgedTarget], threshold: Threshold | None) -> None:
+    if threshold and not (len(targets) == 1 and targets[0].task == "binary" and targets[0].has_probabilities):
+        raise InsituError(f"The model cannot follow `threshold`. {NEEDS_PROBABILITY}")
 
 
 def _has_each_target(targets: Sequence[JudgedTarget], columns: Sequence[str]) -> bool:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from insitu.monitoring.targets import JudgedTarget
+from insitu.monitoring.thresholds import Threshold
 
 Better = Literal["higher", "lower", "nearer_zero"]
 # What a metric is computed from. `ranking` is any one number that puts rows in order.
@@ -114,7 +115,10 @@ def interval_names(levels: Iterable[int]) -> list[str]:
 
 
 def metrics_of(
-    target: JudgedTarget, outputs: Collection[str], wanted: Iterable[str] = (), has_costs: bool = False
+    target: JudgedTarget,
+    outputs: Collection[str],
+    wanted: Iterable[str] = (),
+    threshold: Threshold | None = None,
 ) -> list[MetricDefinition]:
     """Returns the usual and the `wanted` metrics that a prediction has, given the names of all `outputs`."""
     is_binary, has_classes = target.task == "binary", bool(target.classes)
@@ -126,7 +130,7 @@ def metrics_of(
         "scores": has_classes and bool(target.scores),
         "probabilities": has_classes and target.has_probabilities,
         "ranking": not has_classes or (is_binary and bool(target.scores)),
-        "costs": is_binary and has_costs,
+        "costs": bool(threshold and threshold.costs),
     }
     names = [*(name for name, metric in METRICS.items() if metric.usual), *interval_names(levels), *wanted]
     return [

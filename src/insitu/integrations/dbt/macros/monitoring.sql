@@ -14,7 +14,7 @@
 {# A column by one of the plan's readers. The SQL `otherwise` stands in for a column that is not there. #}
 {% macro insitu_monitored(plan, table, name, reader, otherwise=none) %}
     {% set needs = '`time` under `monitor` needs a date or a timestamp. Add one there, and name it instead.' %}
-    {{ return(otherwise if otherwise and not insitu_find(table, name) else insitu_read(table, name, plan.monitoring.readers[reader], needs)) }}
+    {{ return(otherwise if otherwise and not insitu_find(table, name) else insitu_read(table, name, plan.monitoring.readers.get(reader), needs)) }}
 {% endmacro %}
 
 {# A key column as text that equals that of the same key in the `other` table. #}

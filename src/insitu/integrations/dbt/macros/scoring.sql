@@ -92,14 +92,14 @@ SELECT *, {{ plan.hashed | join(plan.settings.key_names) ~ ' AS insitu_hash,' if
 
 {# A program's outputs under their own names, each after a comma. `masked` makes them NULL for a rejected row. #}
 {% macro insitu_outputs(plan, name, keep, masked=false) %}
-    {% set engine, columns = insitu_engine(), [] %}
-    {% set taken = keep | map('lower') | list %}
+    {% set engine, columns, taken = insitu_engine(), [], keep | map('lower') | list %}
     {% for written in plan.programs[name].outputs | map(attribute='name') | list + ['model_version', 'input_hash'] if name == 'score' and written in taken %}
         {% do insitu_fail(plan.settings.name ~ " writes a column called '" ~ written ~ "', so it cannot keep the input's. Rename that one, or leave it out of `keep`.") %}
     {% endfor %}
     {% for output in plan.programs[name].outputs %}
-        {% set sql = engine.sql.unless_failed.format('insitu_scored.' ~ output.alias, 'insitu_guard + insitu_problem') if masked else 'insitu_scored.' ~ output.alias %}
-        {% do columns.append(sql ~ ' AS ' ~ insitu_identifier(output.name ~ '_' ~ name if output.name in taken else output.name, engine)) %}
+        {% set sql = output.decision | join(plan.settings.threshold) if plan.settings.threshold and output.decision else 'insitu_scored.' ~ output.alias %}
+        {% do columns.append((engine.sql.unless_failed.format(sql, 'insitu_guard + insitu_problem') if masked else sql)
+            ~ ' AS ' ~ insitu_identifier(output.name ~ '_' ~ name if output.name in taken else output.name, engine)) %}
     {% endfor %}
     {{ return(columns | join(',\n  ')) }}
 {% endmacro %}

@@ -90,6 +90,7 @@ def _outcomes(nodes: ModelNodes, labels: LabelTable, output: str, recorded: list
         dialect,
         label_log=nodes.table("label_log") if config.history else None,
         fitted=None if config.file else fitted_rows(config, nodes.table("fitted_rows")),
+        measuring=config.measuring,
     )
     variables = {node: call("insitu_table", nodes.ref(node)) for node in recorded}
     return f"{assigned(judged=call('insitu_target', PLAN, output), **variables)}\n{sql}"

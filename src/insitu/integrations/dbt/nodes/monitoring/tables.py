@@ -21,10 +21,10 @@ class MacroTable:
         return printed(f"{self.variable}.relation")
 
     def read(self, column: str, reader: ReaderName | None = None, otherwise: str | None = None) -> str:
-        if not reader:
+        if not reader and not otherwise:
             return printed(call("insitu_read", self._table, column))
         return printed(
-            call("insitu_monitored", PLAN, self._table, column, reader, *filter(None, [otherwise]))
+            call("insitu_monitored", PLAN, self._table, column, reader or "", *filter(None, [otherwise]))
         )
 
     def match(self, column: str, other: Readable) -> str:

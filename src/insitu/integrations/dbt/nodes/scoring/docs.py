@@ -3,6 +3,7 @@
 from insitu.config.schema import ModelConfig
 from insitu.integrations.dbt.nodes.properties import properties_file
 from insitu.model import Model
+from insitu.sql.plan import THRESHOLD_COLUMN
 
 _VERSION = {"model_version": "The version of the model, derived from its content."}
 _CAUSE = {
@@ -20,7 +21,7 @@ def scoring_docs(name: str, config: ModelConfig, model: Model | None) -> str:
     nodes = {
         "predictions": (
             f"{config.description}\n\nOne row for each row of {config.input} that {origin} scored.".strip(),
-            keys | kept | (_outputs(model) if model else {}) | _VERSION | hashed,
+            keys | kept | (_outputs(model) if model else {}) | _decisions(config) | _VERSION | hashed,
         ),
         "rejected": (
             f"The rows of {config.input} that got no prediction, and why.",
@@ -38,6 +39,16 @@ def scoring_docs(name: str, config: ModelConfig, model: Model | None) -> str:
             keys | _CAUSE | _VERSION | rejected_at,
         )
     return properties_file({f"{name}__{node}": about for node, about in nodes.items()})
+
+
+def _decisions(config: ModelConfig) -> dict[str, str]:
+    columns = {
+        f"{end}_{level}": f"The {end} end of an interval that holds {level}% of outcomes."
+        for level in config.intervals
+        for end in ("lower", "upper")
+    }
+    threshold = {THRESHOLD_COLUMN: "The probability from which the positive class was predicted."}
+    return threshold if config.threshold else columns
 
 
 def _outputs(model: Model) -> dict[str, str]:

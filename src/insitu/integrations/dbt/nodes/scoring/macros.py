@@ -17,9 +17,12 @@ from insitu.integrations.dbt.nodes.jinja import (
     macro,
     named_block,
     plain_text,
+    printed,
     returning,
 )
+from insitu.integrations.dbt.nodes.scoring.settings import ADD_INTERVALS
 from insitu.integrations.dbt.project import Files, Project
+from insitu.monitoring.thresholds import NEEDS_PROBABILITY
 from insitu.scoring.planning import placeholder_plan
 from insitu.sql.dialects import Dialect
 from insitu.sql.plan import Plan, PlannedCte, PlannedProgram
@@ -75,8 +78,37 @@ def _stored_bundle(name: str, config: ModelConfig, settings: dict[str, Any]) -> 
     optional = Expression("version == 'challenger'")
     plan = call("insitu_stored_plan", name, registry_refs(name), Expression(wanted), optional, computed)
     about = "The plan of the champion, the challenger or any version, read from the registry when dbt runs."
-    body = returning(f"dict({plan}, settings={literal(settings, '    ')})")
-    return macro(f"{name}__bundle(version='champion')", about, body)
+    lines = [
+        assigned(plan=plan),
+        *_checks(name, config),
+        returning(f"dict(plan, settings={literal(settings, '    ')})"),
+    ]
+    return macro(f"{name}__bundle(version='champion')", about, "\n".join(lines))
+
+
+def _checks(name: str, config: ModelConfig) -> list[str]:
+    """Returns the lines that stop a build whose version cannot follow `threshold` or `intervals`."""
+    outputs, failures = "plan.programs.score.outputs", {}
+    if config.threshold:
+        failures[f"'decision' not in {outputs}[0]"] = (
+            f"has stored SQL that is older than `threshold`. Run `insitu recompile {name}`, which keeps the "
+            "version, then build again."
+        )
+        failures[f"not {outputs}[0].decision"] = f"cannot follow `threshold`. {NEEDS_PROBABILITY}"
+    for level in config.intervals:
+        lacks = f"version == 'champion' and 'lower_{level}' not in {outputs} | map(attribute='name') | list"
+        remedy = f"Run `insitu train {name}`" if config.train else f"{ADD_INTERVALS}, register it"
+        failures[lacks] = (
+            f"has no {level}% interval. {remedy} and promote the new version, or change `intervals`."
+        )
+    return [
+        "    "
+        + either(
+            f"plan.version and insitu_running() and {condition}",
+            printed(f"insitu_fail({literal(name + ' ')} ~ plan.version ~ {literal(' ' + message)})"),
+        )
+        for condition, message in failures.items()
+    ]
 
 
 def _file_bundle(name: str, summary: str, plan: Plan, settings: dict[str, Any]) -> BlockFile:

@@ -13,7 +13,7 @@ from insitu.integrations.dbt.nodes.model_nodes import (
     passing_rows,
     rows,
 )
-from insitu.sql.plan import PROBLEM, RESULT, Plan
+from insitu.sql.plan import PROBLEM, RESULT, THRESHOLD_COLUMN, Plan
 from insitu.sql.scoring import CAUSE
 
 _SCORED = f"FROM {RESULT}\nWHERE {PROBLEM} = 0"
@@ -39,7 +39,14 @@ def predictions_node(nodes: ModelNodes) -> str:
 
 def _predictions(nodes: ModelNodes) -> str:
     keep = nodes.config.key + nodes.config.keep
-    return _select(nodes.named(keep), outputs("score", keep), VERSION, "insitu_hash AS input_hash") + _SCORED
+    columns = [nodes.named(keep), outputs("score", keep), *_threshold(nodes), VERSION]
+    return _select(*columns, "insitu_hash AS input_hash") + _SCORED
+
+
+def _threshold(nodes: ModelNodes) -> list[str]:
+    """With this column, the history shows why one version gave two answers for the same inputs."""
+    threshold, dialect = nodes.config.decision_threshold, nodes.dialect
+    return [f"{dialect.number(threshold.value)} AS {THRESHOLD_COLUMN}"] if threshold else []
 
 
 def _select(*columns: str) -> str:
@@ -59,7 +66,13 @@ def _incremental(nodes: ModelNodes, passing: str) -> tuple[str, str]:
     join = f"JOIN ({printed('previous.rows')}) AS insitu_previous ON {same}"
     # ClickHouse gives 0, not NULL, where an outer join finds nothing.
     changed = f"SELECT insitu_current.* {current}\n  LEFT {join}\n  WHERE COALESCE(old_found, 0) = 0"
-    columns = [*kept(keep), printed("previous.outputs"), printed("plan.version_sql"), "insitu_hash"]
+    columns = [
+        *kept(keep),
+        printed("previous.outputs"),
+        *_threshold(nodes),
+        printed("plan.version_sql"),
+        "insitu_hash",
+    ]
     unchanged = f"SELECT {', '.join(columns)}\n{current}\nINNER {join}"
     return either("previous", changed, passing), unchanged
 

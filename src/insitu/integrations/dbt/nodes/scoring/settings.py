@@ -1,9 +1,12 @@
 """Settings that cannot work with a `file:` model, found before dbt runs."""
 
 from insitu.integrations.dbt.project import Project
+from insitu.monitoring.thresholds import NEEDS_PROBABILITY
 from insitu.scoring.guards import MAX_LEVELS
 from insitu.section import suggestion
 from insitu.sql.plan import Plan
+
+ADD_INTERVALS = "Call `with_intervals` on the model, with rows that it was not fitted on"
 
 _NEEDS = {
     "unseen": f"no levels are known for '{{}}'. This guard needs a category of {MAX_LEVELS:,} at most.",
@@ -17,6 +20,13 @@ def check_settings(name: str, plan: Plan, project: Project) -> None:
         if clashes := outputs & {column.lower() for column in columns}:
             message = f"the model writes a column called '{min(clashes)}'. Rename the input's."
             raise project.error(("models", name, key), message)
+
+    if config.threshold and not plan.programs["score"].outputs[0].decision:
+        raise project.error(("models", name, "threshold"), f"the model cannot follow it. {NEEDS_PROBABILITY}")
+    for level in config.intervals:
+        if f"lower_{level}" not in outputs:
+            message = f"the model has no {level}% interval. {ADD_INTERVALS}, and save it again."
+            raise project.error(("models", name, "intervals"), message)
 
     inputs = [column.name for column in plan.inputs]
     possible = {(guard.input.lower(), str(guard.rule)) for guard in plan.guards}
