@@ -20,8 +20,11 @@ TARGETS = {
     "regression": JudgedTarget("regression", "prediction"),
     "quantile": JudgedTarget("quantile", "prediction", quantile=0.9),
 }
-COSTS = Threshold.from_costs(3, 7)
-ASKED = {"wanted": [*METRICS, "precision_at_10pct", "recall_at_10pct", "lift_at_50"], "threshold": COSTS}
+WANTED = [*METRICS, "precision_at_10pct", "recall_at_10pct", "lift_at_50"]
+
+
+def asked(kind):
+    return {"wanted": WANTED, "threshold": Threshold.from_costs(3, 7) if kind == "binary" else None}
 
 
 def scored(kind, size=1000, seed=0, noise=1.0):
@@ -119,7 +122,7 @@ def field(estimates, name):
 @pytest.mark.parametrize("kind", TARGETS)
 def test_weighted_metrics_and_their_baselines_equal_scikit_learns(kind):
     rows = scored(kind)
-    found = in_numpy(kind, rows, weights=rows.weight, **ASKED)
+    found = in_numpy(kind, rows, weights=rows.weight, **asked(kind))
     assert field(found, "value") == pytest.approx(scikit_learns(kind, rows), rel=1e-9)
     baselines = {
         key: value for key, value in scikit_learns(kind, blind(kind, rows)).items() if "_80" not in key
@@ -134,9 +137,9 @@ def test_the_engine_gives_numpys_estimates(engine, kind):
     engine.load("estimated", rows)
     connection = SimpleNamespace(fetch=engine.query, dialect=engine.dialect)
     found = evaluate_in_sql(
-        connection, "estimated", [TARGETS[kind]], ["truth"], groups=["id"], weight="weight", **ASKED
+        connection, "estimated", [TARGETS[kind]], ["truth"], groups=["id"], weight="weight", **asked(kind)
     )
-    expected = in_numpy(kind, rows, weights=rows.weight, **ASKED)
+    expected = in_numpy(kind, rows, weights=rows.weight, **asked(kind))
     assert field(found, "value") == pytest.approx(field(expected, "value"), rel=1e-8)
     baselines = field(expected, "baseline")
     assert field(found, "baseline") == pytest.approx(baselines, rel=1e-8, abs=1e-8)

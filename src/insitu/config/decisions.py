@@ -83,8 +83,10 @@ class DecisionKeys(Section):
         if not self.threshold:
             return None
         costs, probability = self.threshold.costs, self.threshold.probability
-        by_costs = costs and Threshold.from_costs(costs.false_positive, costs.false_negative)
-        return Threshold(probability, by_costs and by_costs.costs) if probability else by_costs
+        if not costs:
+            return Threshold(probability) if probability else None
+        by_costs = Threshold.from_costs(costs.false_positive, costs.false_negative)
+        return Threshold(probability or by_costs.value, by_costs.costs)
 
     @model_validator(mode="after")
     def _decision_keys_agree(self) -> Self:

@@ -65,7 +65,7 @@ class ModelConfig(RegistryKeys, MonitoringKeys, HistoryKeys, DecisionKeys):
             name,
             *self.guards.resolved(trending_features(features.values())),
             key_names=dialect("hash_part", dialect("to_text", dialect.text(hashed))),
-            threshold=threshold and dialect.number(threshold.value),
+            threshold=dialect.number(threshold.value) if threshold else None,
         )
 
     @model_validator(mode="after")
