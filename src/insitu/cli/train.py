@@ -28,13 +28,14 @@ def command(name: str, if_due: bool, note: str | None, options: DbtOptions, as_j
     training = training_of(name, config)
     code = Code.read(project.root, training.estimator)
     require("pandas")
+    from insitu.training.alarms import alarms_node
     from insitu.training.train import train
 
     with writing_to(project, name, options) as (registry, warehouse):
         source = source_in(warehouse, training.input)
         settings = settings_in(project, name, warehouse)
         scored, say = readable_source(warehouse, config.input), console(stderr=True).print
-        records = (f"{table}__built" for table in settings.feature_tables)
+        records = [f"{table}__built" for table in settings.feature_tables] + [alarms_node(name)]
         built = {node: table for node in records if (table := readable_source(warehouse, node))}
         with redirect_stdout(sys.stderr):  # what the library prints is no part of the result
             outcome = train(

@@ -115,10 +115,18 @@ class Retrain(Section):
     """Train when the training `data`, or the estimator's `code` and settings, differ from last time."""
     every: Annotated[str, AfterValidator(_age)] | None = None
     """Train when the last training is older than this, such as 30d."""
+    when: Annotated[
+        tuple[Literal["drift", "performance"], ...],
+        BeforeValidator(
+            lambda given: [given] if isinstance(given, str) else given,
+            json_schema_input_type=Literal["drift", "performance"] | list[Literal["drift", "performance"]],
+        ),
+    ] = ()
+    """Train when the champion has `drift` or misses a limit on `performance`, once the data has changed."""
 
     @property
     def by_policy(self) -> bool:
-        return bool(self.on_change or self.every)
+        return bool(self.on_change or self.every or self.when)
 
     @property
     def hours(self) -> int | None:

@@ -16,6 +16,7 @@ from insitu.registry.store import Entry, Registry
 from insitu.registry.tables import now
 from insitu.scoring.runtimes import runtime_named
 from insitu.scoring.runtimes.interface import Package, RealRows
+from insitu.training.alarms import standing_alarm
 from insitu.training.columns import choose_features
 from insitu.training.comparison import Measured, measure_on_holdout
 from insitu.training.definitions import feature_definitions, require_built, require_new_rows
@@ -52,20 +53,23 @@ def train(
     """Fits, measures, checks, registers and perhaps promotes a version. Returns None if none was due.
 
     `scored` is the input that the model will score, where that is built. `built` holds the node
-    `<name>__built` of each feature table that has one in this target.
+    `<name>__built` of each feature table that has one in this target, and the model's `<name>__alarms`.
     """
     serving, dialect = settings.serving, registry.connection.dialect
     runtime_named(serving.runtime, serving).require(dialect)
     trainer, history = trainer_for(settings, code, say), registry.history()
     code_fingerprint = _code_fingerprint(code, settings, trainer)
     due = not only_if_due or _is_due(history, settings.policy, code=code_fingerprint)
-    if not due and "data" not in settings.policy.on_change:
+    alarm = None if due else standing_alarm(registry.name, history.champion, built)
+    # The same rows would give the same model, so an alarm waits for the data to change.
+    policy = replace(settings.policy, on_change=["data"]) if alarm else settings.policy
+    if not due and "data" not in policy.on_change:
         return None
     require_built(settings.feature_tables, built, source)
     with explaining_memory(settings.recipe), ScratchTables(registry).scope() as scratch:
         rows = trainer.draw(training_rows(source, settings, trainer, say), scratch)
         data_fingerprint = trainer.fingerprint(rows)
-        if not due and not _is_due(history, settings.policy, data=data_fingerprint):
+        if not due and not _is_due(history, policy, data=data_fingerprint):
             return None
 
         require_new_rows(registry, history.champion, settings.feature_tables, data_fingerprint)
@@ -82,7 +86,7 @@ def train(
             model,
             origin="trained",
             runtime=settings.serving.runtime,
-            note=note,
+            note=note or alarm,
             features=rows.features,
             target_columns=list(settings.recipe.target),
             parameters=fit.parameters,
