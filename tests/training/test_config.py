@@ -15,7 +15,6 @@ from tests.registry.shop import plan
         ({"holdout": "a fifth"}, "such as 0.2 or 20%"),
         ({"holdout": "120%"}, "less than 1"),
         ({"prepare": "other.py:make"}, "define or import it in sales.py"),
-        ({"prepare": "sales.py:make", "model": {"runtime": "python"}}, "cannot go with `runtime: python`"),
         ({"metrics": ["rsme"]}, "Did you mean 'rmse'"),
         ({"retrain": "weekly"}, "on_demand, on_change, or a mapping"),
         ({"retrain": {"every": "1 month"}}, "such as 12h"),

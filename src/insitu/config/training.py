@@ -255,8 +255,6 @@ class RegistryKeys(Section):
             raise ValueError("`runtime: python` takes one target; make one model for each")
         if self.runtime == "python" and self.train and self.train.by:
             raise ValueError("the models of `by` are joined in SQL, so it cannot go with `runtime: python`")
-        if self.runtime == "python" and self.train and self.train.prepare:
-            raise ValueError("`prepare` is compiled to SQL, so it cannot go with `runtime: python`")
         if isinstance(self.shadow, str) and not re.fullmatch("[0-9a-f]{12}", self.shadow):
             raise ValueError("`shadow` is true, false, or a whole version as `insitu versions` lists it")
         return self

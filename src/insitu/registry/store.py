@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal
 
 from insitu.errors import InsituError, WarehouseError
+from insitu.model.project_code import ProjectCode
 from insitu.registry.artifacts import MODEL, Artifact, DamagedArtifactError, artifact_inserts, read_artifact
 from insitu.registry.history import VersionHistory
 from insitu.registry.records import Chunk, ColumnMeaning, Event, EventKind, FittedRow, Metric, Run, Version
@@ -65,9 +66,20 @@ class Move:
 
 
 class Registry:
-    """A model's registry. `relations` has the SQL names of the `TABLES` that are built, and of `scratch`."""
+    """A model's registry. `relations` has the SQL names of the `TABLES` that are built, and of `scratch`.
 
-    def __init__(self, name: str, connection: Connection, relations: Mapping[str, str], run: Run) -> None:
+    `code` is where a version with `runtime: python` finds the project's own classes and functions.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        connection: Connection,
+        relations: Mapping[str, str],
+        run: Run,
+        code: ProjectCode | None = None,
+    ) -> None:
+        self.code = code
         self.name, self.connection, self.relations, self.run = name, connection, relations, run
         self._versions = RecordTable(connection, relations.get("versions"), Version)
         self._events = RecordTable(connection, relations.get("events"), Event)

@@ -1,21 +1,16 @@
 """The user's function that returns an unfitted estimator, and what can be read from its result."""
 
 import ast
-import sys
-import threading
 import traceback
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 from insitu.errors import InsituError
+from insitu.model.project_code import ProjectCode
 from insitu.training.parameters import settings_of
 from insitu.training.settings import Recipe
-
-_ONE_AT_A_TIME = threading.Lock()  # dbt trains models in threads, which share sys.path
 
 
 @dataclass(frozen=True)
@@ -61,12 +56,9 @@ def load_prepare(code: Code, recipe: Recipe) -> Callable[[Any], Any] | None:
 def _use_function(code: Code, place: str, key: str, use: Callable[[Any], Any]) -> Any:
     """Runs the user's file, and returns what `use` makes of the function that the setting `key` names."""
     file, _, name = place.rpartition(":")
-    module = ModuleType("insitu_estimator")
-    module.__file__ = str(code.root / file) if code.root else file
-    folders = [Path(module.__file__).parent, code.root] if code.root else []
+    project = ProjectCode(code.root, file)
     try:
-        with _importing(module, folders):
-            exec(compile(code.source, module.__file__, "exec", dont_inherit=True), vars(module))
+        with project.running(code.source) as (module, _):
             if not callable(function := getattr(module, name, None)):
                 raise InsituError(f"{file} has no function called '{name}'. Add it, or correct `{key}`.")
             return use(function)
@@ -74,36 +66,10 @@ def _use_function(code: Code, place: str, key: str, use: Callable[[Any], Any]) -
         raise
     except (Exception, SystemExit) as error:
         frames = [
-            frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == module.__file__
+            frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == project.path
         ]
         line = f" at line {frames[-1].lineno}" if frames else ""
         raise InsituError(f"{place} failed{line}: {type(error).__name__}: {error}. Correct it.") from None
-
-
-@contextmanager
-def _importing(module: ModuleType, folders: Sequence[Path]) -> Iterator[None]:
-    """Lets the estimator's file import the project's modules, and forgets them afterwards.
-
-    Two models may each have their own module of one name, and a stored estimator must not seem to load only
-    because this process happens to know them.
-    """
-    added = [str(folder) for folder in folders]
-    with _ONE_AT_A_TIME:
-        known = set(sys.modules)
-        sys.path[:0], sys.modules[module.__name__] = added, module
-        try:
-            yield
-        finally:
-            for folder in added:
-                sys.path.remove(folder)
-            for name in set(sys.modules) - known:
-                if name == module.__name__ or _is_from(folders, name):
-                    del sys.modules[name]
-
-
-def _is_from(folders: Sequence[Path], name: str) -> bool:
-    file, top = Path(getattr(sys.modules[name], "__file__", None) or ""), name.partition(".")[0]
-    return any(file == folder / f"{top}.py" or file.is_relative_to(folder / top) for folder in folders)
 
 
 def named_columns(estimator: Any) -> list[str] | None:
