@@ -12,7 +12,7 @@ from insitu.registry.store import Registry
 from insitu.scoring.runtimes import runtime_named
 from insitu.scoring.runtimes.interface import Package, Runtime
 from insitu.sql.dialects import Dialect
-from insitu.sql.plan import REVISION, Plan
+from insitu.sql.plan import PARTS, REVISION, Plan
 from insitu.training.settings import Serving
 
 
@@ -55,7 +55,7 @@ def make_servable(registry: Registry, version: Version, serving: Serving) -> boo
 
 def plan_settings(serving: Serving) -> dict[str, Any]:
     """Returns what the manifest of an up-to-date plan holds, as JSON with sorted keys."""
-    return {"revision": REVISION, "reasons": serving.reasons}
+    return {"revision": REVISION, "parts": PARTS, "reasons": serving.reasons}
 
 
 def _plan_artifact(plan: Plan, serving: Serving) -> Artifact:
