@@ -25,6 +25,7 @@ CLICKHOUSE = Dialect(
         divide="if(isNaN({0} / {1}), NULL, {0} / {1})",
         ln="if({0} >= 0, log({0}), NULL)",
         divide_integers="intDiv({0}, NULLIF({1}, 0))",
+        bit_and="bitAnd({0}, {1})",
         md5="lower(hex(MD5({0})))",
         hash_text="toInt64(reinterpretAsUInt32(reverse(substring(MD5({0}), 1, 4))))",
         outer_join_nulls="SETTINGS join_use_nulls = 1",  # otherwise they hold 0 and ''

@@ -8,6 +8,9 @@ DUCKDB = Dialect(
     adapters=("duckdb",),
     templates=templates(
         divide_integers="({0} // NULLIF({1}, 0))",
+        # A product or a sum of integers is checked for overflow, and takes four times as long.
+        bit_if="(-CAST({0} AS INTEGER) & {1})",
+        bit_separator=" | ",
         may_be_boolean="TYPEOF({0}) = 'BOOLEAN'",
         # One string is parsed and planned far faster than as many constants.
         element="CAST('[{0}]' AS DOUBLE[])[{1}]",
@@ -51,6 +54,7 @@ DUCKDB = Dialect(
             "carries_nan",
             "clusters_rows",
             "commits",
+            "joins_cheaply",
             "keeps_snapshots",
             "names_windows",
             "packs_layers",

@@ -49,6 +49,9 @@ TEMPLATES = {
     "tanh": "TANH({0})",
     # --- Integers and text
     "divide_integers": "({0} / NULLIF({1}, 0))",  # towards zero; NULL for a zero divisor
+    "bit_and": "({0} & {1})",  # of integers that are not negative
+    "bit_if": "$to_position * {1}",  # the power of two {1} where the condition {0} holds, or 0
+    "bit_separator": " + ",  # between different `bit_if`s, to make one integer of them
     "concat": "({0} || {1})",
     "md5": "MD5({0})",  # of the UTF-8 bytes, as 32 lower-case hex digits
     "hash_text": "CAST('0x' || SUBSTR($md5, 1, 8) AS $integer_type)",  # the MD5's first 32 bits, unsigned
@@ -210,6 +213,7 @@ TRAITS = {
     "reduces_lists": "The {1} of `add_narrow` may list many terms, so that a long sum is not nested.",
     "walks_arrays": "A large constant array costs little to plan, and is not copied for each row.",
     "pays_per_split": "Every split costs to compile or to run, even one that no row reaches.",
+    "joins_cheaply": "A statement may hold hundreds of joins, and a CTE that many read is computed once.",
     "packs_layers": "An inner product of lists is faster than its terms written out.",
     "computes_all_branches": "Every row computes every branch, so narrow branches are faster.",
     "clusters_rows": "Trees run faster when rows that take the same path are next to each other.",

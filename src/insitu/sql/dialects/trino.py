@@ -18,6 +18,7 @@ TRINO = Dialect(
         read_double="IF(NOT is_nan($to_double), $to_double)",
         round_float32="CAST(CAST({0} AS REAL) AS DOUBLE)",
         divide="IF(NOT is_nan({0} / {1}), {0} / {1})",
+        bit_and="BITWISE_AND({0}, {1})",
         md5="LOWER(to_hex(md5(to_utf8({0}))))",
         hash_text="from_base(SUBSTR($md5, 1, 8), 16)",
         # ARRAY[...] takes 254 items at most, so the list is read as JSON, once, by the planner.
