@@ -26,8 +26,12 @@ DUCKDB = Dialect(
         add_months="CAST({0} + TO_MONTHS(CAST({1} AS INTEGER)) AS DATE)",
         count_days="COALESCE(BIT_COUNT(BIT_OR(CAST(1 AS BIGINT) << ({0} & 31))), 0)",
         not_stored="NOT MATERIALIZED ",
-        # A TRIM of given characters takes six times as long.
-        text_trim="REGEXP_REPLACE({0}, '^' || {2} || '+|' || {2} || '+$', '', 'g')",
+        whole="{1}({0})",
+        # A TRIM of given characters takes six times as long as a pattern. Most text has nothing to trim.
+        text_trim=(
+            "CASE WHEN NOT (CONTAINS({1}, {0}[1]) OR CONTAINS({1}, {0}[-1])) THEN {0} "
+            "ELSE REGEXP_REPLACE({0}, '^' || {2} || '+|' || {2} || '+$', '', 'g') END"
+        ),
         text_trim_start="REGEXP_REPLACE({0}, '^' || {2} || '+', '')",
         text_trim_end="REGEXP_REPLACE({0}, {2} || '+$', '')",
         text_replace_pattern="REGEXP_REPLACE({0}, {1}, {2}, 'g')",

@@ -43,6 +43,8 @@ TEMPLATES = {
     "divide": (
         "NULLIF(CASE WHEN {1} = 0 THEN {0} * $infinity ELSE {0} / {1} END, CAST('NaN' AS $double_type))"
     ),
+    # FLOOR or CEIL ({1}) as a double. Spark's return a BIGINT, which large doubles do not fit.
+    "whole": "CASE WHEN ABS({0}) < 1e16 THEN CAST({1}({0}) AS $double_type) ELSE {0} END",
     "exp": "EXP({0})",
     "ln": "CASE WHEN {0} > 0 THEN LN({0}) WHEN {0} = 0 THEN -$infinity END",
     "power": "POWER({0}, {1})",  # the base is not negative, or the exponent is whole
