@@ -43,6 +43,12 @@ def arithmetic(dialect: Dialect, load: Load) -> Iterator[Case]:
     yield for_each_row("divide_integers", rows, dialect("divide_integers", "a", "b"), quotients)
     yield for_each_row("floor_divide", rows, dialect("floor_divide", "a", "2"), [3, -4, 3, 1, None, None])
 
+    rows = load({"a": [12, 2**30 + 2], "x": [-2.5, 1e300]})
+    yield for_each_row("bit_and", rows, dialect("bit_and", "a", "10"), [8, 2])
+    bits = (dialect("bit_if", "(a = 12)", "4"), dialect("bit_if", "(a > 2)", "2"))
+    yield for_each_row("bit_if", rows, dialect("to_integer", dialect("bit_separator").join(bits)), [6, 2])
+    yield for_each_row("whole", rows, dialect("whole", "x", "FLOOR"), [-3.0, 1e300])
+
 
 def float32(dialect: Dialect, load: Load) -> Iterator[Case]:
     x = np.array([*float32_edges(), np.nan])
