@@ -79,8 +79,8 @@ def test_every_template_has_a_case():
         for cases in GROUPS.values():
             with np.errstate(all="ignore"):
                 list(cases(replace(dialect, templates=Watched(dialect.templates)), lambda _: "operands"))
-    # Only dbt's macros use these, so they are left to the life cycle.
-    assert TEMPLATES.keys() - used == {"append_strategy", "describe"}
+    # Only the runners use these, so they are left to the life cycle.
+    assert TEMPLATES.keys() - used == {"append_strategy", "describe", "before_scoring_in_session"}
 
 
 def test_a_decimal_is_not_taken_for_a_double(duck):
