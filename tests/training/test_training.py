@@ -181,7 +181,12 @@ def test_warehouse_types_gaps_and_odd_names_are_trained_on_as_sql_reads_them(eng
             {"weight": "visits"},
             1,
         ),
-        ("LGBMClassifier(n_estimators=3, verbose=-1)", "from lightgbm import *", {"target": "band"}, 4),
+        (
+            "LGBMClassifier(n_estimators=3, verbose=-1)",
+            "from lightgbm import *",
+            {"target": "band", "exclude": "weekly_sales"},
+            4,
+        ),
         (
             "KMeans(3, random_state=0)",
             "from sklearn.cluster import *",

@@ -159,8 +159,12 @@ class Train(Section):
     """The dbt model, seed, snapshot or source that holds the training rows."""
     target: Names = ()
     """The column, or columns, to predict. Clusterers and outlier detectors have none."""
-    estimator: Annotated[str, AfterValidator(_function)]
-    """A function that returns an unfitted estimator or pipeline, as `ml/sales.py:build`."""
+    estimator: Annotated[str, AfterValidator(_function)] | None = None
+    """A function that returns an unfitted estimator, as `ml/sales.py:build`. Without it, insitu chooses."""
+    task: Literal["classification", "regression"] | None = None
+    """Without `estimator`: what the target is. By default, text and up to 10 whole numbers are classes."""
+    trials: Annotated[int, Field(ge=1, le=200)] | None = None
+    """Without `estimator`: how many settings of boosted trees to try. By default 2 to 12, by the rows."""
     params: dict[str, Any] = Field(default_factory=dict)
     """Keyword arguments for that function."""
     prepare: Annotated[str, AfterValidator(_function)] | None = None
@@ -173,6 +177,8 @@ class Train(Section):
     """A column of sample weights for fitting."""
     allow_identifiers: Names = ()
     """Columns whose near-unique text, such as e-mail addresses, the model may store."""
+    allow_leaks: Names = ()
+    """Features that may predict the target almost perfectly by themselves, since they are known in time."""
     holdout: Annotated[
         Holdout,
         BeforeValidator(
@@ -220,7 +226,14 @@ class Train(Section):
             )
         if len(self.target) != 1 and (self.by or self.fit == "warehouse"):
             raise ValueError(f"`{'by' if self.by else 'fit: warehouse'}` needs one `target`")
-        if self.prepare and self.prepare.rpartition(":")[0] != (file := self.estimator.rpartition(":")[0]):
+        if not self.estimator:
+            if len(self.target) != 1:
+                raise ValueError("without `estimator`, insitu chooses a model for one `target`; name either")
+            if needing := [key for key in ("params", "prepare") if getattr(self, key)]:
+                raise ValueError(f"`{needing[0]}` needs `estimator`, the file that it belongs to")
+            if self.fit == "warehouse":
+                raise ValueError("`fit: warehouse` needs `estimator`; `insitu eject` writes a chosen one out")
+        elif self.prepare and self.prepare.rpartition(":")[0] != (file := self.estimator.rpartition(":")[0]):
             raise ValueError(f"`prepare` must be in the estimator's file; define or import it in {file}")
         return self
 

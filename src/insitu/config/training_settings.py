@@ -78,6 +78,9 @@ def training_settings(
             include={
                 "target",
                 "estimator",
+                "task",
+                "trials",
+                "allow_leaks",
                 "params",
                 "prepare",
                 "features",

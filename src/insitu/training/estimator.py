@@ -21,7 +21,10 @@ class Code:
     root: Path | None = None
 
     @staticmethod
-    def read(root: Path, place: str) -> "Code":
+    def read(root: Path, place: str | None) -> "Code":
+        """Reads the file of a setting such as `ml/sales.py:build`. With no estimator, there is no code."""
+        if place is None:
+            return Code("")
         path = root / place.rpartition(":")[0]
         try:
             return Code(path.read_text("utf-8-sig"), root)
@@ -37,6 +40,7 @@ class Code:
 
 
 def build_estimator(code: Code, recipe: Recipe) -> Any:
+    assert recipe.estimator
     estimator = _use_function(code, recipe.estimator, "estimator", lambda build: build(**recipe.params))
     if isinstance(estimator, type) or not hasattr(estimator, "fit"):
         raise InsituError(
@@ -90,3 +94,13 @@ def named_columns(estimator: Any) -> list[str] | None:
 def is_pipeline(estimator: Any) -> bool:
     """Returns whether anything in the estimator could encode text before the last step sees it."""
     return any(hasattr(part, "steps") for part in (estimator, *settings_of(estimator).values()))
+
+
+def is_classifier(estimator: Any) -> bool:
+    """Returns whether an estimator predicts classes. One without scikit-learn's tags is asked by its name."""
+    from sklearn import base
+
+    try:
+        return bool(base.is_classifier(estimator))
+    except AttributeError:
+        return type(estimator).__name__.endswith("Classifier")

@@ -25,12 +25,14 @@ class RowSplit:
     """A hold-out rule applied to one table. `side` is SQL that gives each row's side, such as HELD_OUT.
 
     A split is `by` a group's columns, by a `time` column with a `gap` in the units of `time_sql`, or by the
-    user's own `column`. `group` is SQL for a whole number that the rows of one group share.
+    user's own `column`. Under any split, rows that agree in the columns `grouped_by` are not taken to be
+    independent, and `group` is SQL for a whole number that they share.
     """
 
     side: str
     description: str
     by: Sequence[str] = ()
+    grouped_by: Sequence[str] = ()
     group: str | None = None
     time: str | None = None
     gap: int = 0
@@ -49,9 +51,9 @@ def choose_split(table: InputTable, settings: TrainingSettings) -> RowSplit:
     named = [*rule.by, *filter(None, [rule.time, rule.column])]
     table.require(named, "which picks the hold-out", "Add it, or correct `holdout`.")
     if rule.column:
-        return split_by_column(table, rule.column, rule.value)
+        return _with_entities(split_by_column(table, rule.column, rule.value), table, key)
     if not rule.by and (time := rule.time or _default_time(table, settings)):
-        return split_by_time(table, settings, time, _gap(table, settings, time))
+        return _with_entities(split_by_time(table, settings, time, _gap(table, settings, time)), table, key)
     if rule.gap or rule.since is not None:
         raise InsituError(
             f"`{'gap' if rule.gap else 'since'}` needs a split by time, and the key of {table.name} has no "
@@ -68,7 +70,7 @@ def split_by_hash(texts: Sequence[str], by: Sequence[str], fraction: float, tabl
     hashed = table.dialect("hash_text", joined_key(texts, table.dialect))
     side = f"CASE WHEN {hashed} < {round(fraction * 2**32)} THEN {HELD_OUT} ELSE {TRAINED_ON} END"
     description = f"the rows of {fraction * 100:g}% of the values of {', '.join(by)}"
-    return RowSplit(side=side, by=by, group=hashed, description=description)
+    return RowSplit(side=side, by=by, grouped_by=by, group=hashed, description=description)
 
 
 def split_by_column(table: InputTable, column: str, value: str | None) -> RowSplit:
@@ -149,6 +151,16 @@ def _default_time(table: InputTable, settings: TrainingSettings) -> str | None:
             "Select that column, or set `holdout`."
         )
     return None
+
+
+def _with_entities(split: RowSplit, table: InputTable, key: Sequence[str]) -> RowSplit:
+    """Adds the entities that the key names, if it names any, as the groups of a split that has none."""
+    taken = str(split.time or split.column).lower()
+    if not (names := [name for name in key if table.find(name) and name.lower() != taken]):
+        return split
+    entity = _most_varied(table, names)
+    hashed = table.dialect("hash_text", joined_key([table.key_text(entity)], table.dialect))
+    return replace(split, grouped_by=[entity], group=hashed)
 
 
 def _most_varied(table: InputTable, key: Sequence[str]) -> str:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -24,6 +25,9 @@ from insitu.registry.store import Registry
 from insitu.training.input_table import InputTable, distinct_names
 from insitu.training.serving import load_scorer
 from insitu.training.settings import Serving
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 ClassCount = Callable[[int, Label], int]
 """Gives the number of training rows that have a class, for the target at a position."""
@@ -62,7 +66,7 @@ def choose_classes(
     and so has a `count`, takes the yes of a pair like no/yes, or else the rarer class.
     """
     chosen = dict(positive_second(model.task, model.outputs, positive))
-    predictions = [output.name for output in model.outputs if output.name.startswith("prediction")]
+    predictions = [output.name for output in model.outputs if output.role == "prediction"]
     for name, pair in class_pairs(model.task, model.outputs).items():
         place = _as_before(pair, before.classes.get(name, ()))
         if place is None and count and (place := _yes(pair)) is None:
@@ -103,6 +107,17 @@ def keep_cluster_numbers(model: Scorer, before: Precedent, table: InputTable) ->
 def positive_classes(model: Scorer) -> dict[str, str]:
     """Returns the positive class of each prediction that has two classes."""
     return {name: label_text(pair[1]) for name, pair in class_pairs(model.task, model.outputs).items()}
+
+
+def positive_last(labels: "pd.Series", positive: Label | None) -> list[Label]:
+    """Returns the classes in order. Of two, the one that a first version takes as positive is second."""
+    counts = labels.value_counts().sort_index()
+    classes = counts.index.tolist()
+    if len(classes) != 2:
+        return classes
+    place = _yes(classes) if positive is None else find_label(classes, positive)
+    is_first = counts.iloc[0] < counts.iloc[1] if place is None else place == 0
+    return classes[::-1] if is_first else classes
 
 
 def _as_before(pair: Sequence[Label], earlier: Sequence[Label]) -> int | None:

@@ -7,6 +7,8 @@ from typing import Any
 from insitu.ir import Label
 
 DEFAULT_MEMORY = 2 * 10**9
+# Where insitu chooses the model, a target with more values is not taken for classes.
+MOST_CLASSES, MOST_NUMBERED_CLASSES = 100, 10
 
 # Each metric, and whether more of it is better.
 REGRESSION_METRICS = {"rmse": False, "mse": False, "mae": False, "mape": False, "r2": True}
@@ -34,13 +36,16 @@ class Recipe:
 
     key: Sequence[str]
     target: Sequence[str] = ()
-    estimator: str
+    estimator: str | None = None
+    task: str | None = None
+    trials: int | None = None
     params: Mapping[str, Any] = field(default_factory=dict)
     prepare: str | None = None
     features: Sequence[str] = ()
     exclude: Sequence[str] = ()
     weight: str | None = None
     allow_identifiers: Sequence[str] = ()
+    allow_leaks: Sequence[str] = ()
     holdout: HoldoutRule
     fit: str = "memory"
     by: str | None = None

@@ -1,0 +1,1 @@
+"""The model that insitu chooses with no `estimator`, beside FLAML's, on public tables."""
