@@ -3,11 +3,13 @@
 import heapq
 import math
 from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from insitu.errors import TooLargeError
+from insitu.explain.settings import ReasonMethod
 from insitu.explain.typical_values import typical_values
 from insitu.ir import Const, Graph, Input, Linear, Node, Op, Tree, TreeOutput, Trees, op, walk
 from insitu.ir.evaluate import evaluate
@@ -22,12 +24,30 @@ Source = tuple[str, ...]
 """The inputs that a value is computed from, in the model's order."""
 
 
+@dataclass(frozen=True)
+class TreeTerm:
+    """One output of some trees, times `weight`, whose contributions are left to TreeSHAP.
+
+    With a `gate`, they count only where it holds.
+    """
+
+    ensemble: Trees
+    output: int
+    weight: float
+    source_of: Callable[[Node], Source]
+    gate: Node | None = None
+
+    def only_if(self, condition: Node) -> "TreeTerm":
+        return replace(self, gate=condition if self.gate is None else op("and", condition, self.gate))
+
+
 @dataclass
 class Decomposition:
-    """`base` plus, for each source, a weighted sum of terms."""
+    """`base`, plus a weighted sum of terms for each source, plus the SHAP values of the `trees`."""
 
     base: float = 0.0
     terms: dict[Source, list[tuple[Node, float]]] = field(default_factory=lambda: defaultdict(list))
+    trees: list[TreeTerm] = field(default_factory=list)
 
     def contribution(self, source: Source) -> Node:
         terms = self.terms.get(source, [])
@@ -37,7 +57,8 @@ class Decomposition:
 class Decomposer:
     """Follows sums down from a raw score. What is no sum, and no sum of trees, stays whole."""
 
-    def __init__(self, graph: Graph, profile: Profile | None) -> None:
+    def __init__(self, graph: Graph, profile: Profile | None, method: ReasonMethod) -> None:
+        self._method = method
         self._inputs = {column.name: column for column in graph.inputs}
         self._levels = known_levels(graph, profile)
         self._profile, self._order = profile, {name: place for place, name in enumerate(self._inputs)}
@@ -65,7 +86,7 @@ class Decomposer:
         return split
 
     def _expand(self, node: Node, weight: float, split: Decomposition) -> list[tuple[Node, float]]:
-        """A sum's terms with their factors. Any other node is added to `split`."""
+        """Returns a sum's terms with their factors. Any other node is added to `split`."""
         if not self._sources[node]:
             split.base += weight * float(evaluate([node], {}, 1)[0][0])
             return []
@@ -118,24 +139,46 @@ class Decomposer:
         for source in dict.fromkeys([*yes.terms, *no.terms]):
             chosen = op("if", test, yes.contribution(source), no.contribution(source))
             split.terms[source].append((chosen, weight))
+        for side, condition in ((yes, test), (no, op("not", test))):
+            split.trees += [
+                replace(term, weight=weight * term.weight).only_if(condition) for term in side.trees
+            ]
 
     def _add_trees(self, node: TreeOutput, weight: float, split: Decomposition) -> None:
-        """Path attribution: each split's column answers for the change in the expected value across it."""
         ensemble = node.trees
-        tested = sorted({at for tree in ensemble.trees for at in tree.feature.tolist() if at >= 0})
-        sources = list(dict.fromkeys(self.source(ensemble.args[feature]) for feature in tested))
-        places = {feature: sources.index(self.source(ensemble.args[feature])) for feature in tested}
-        _limit_size(ensemble, len(sources))
-        means = [_node_means(tree, node.index) for tree in ensemble.trees]
-        split.base += weight * math.fsum([ensemble.start[node.index], *(own[0] for own in means)])
-        # Each leaf holds a value per source, so that a tree is walked once for them all.
-        trees = tuple(
-            replace(tree, value=_path_totals(tree, own, places, len(sources)))
-            for tree, own in zip(ensemble.trees, means, strict=True)
-        )
-        totals = Trees(ensemble.args, trees, (0.0,) * len(sources)).outputs()
-        for source, total in zip(sources, totals, strict=True):
+        sources = tuple(map(self.source, ensemble.args))
+        means = {tree: _node_means(tree, node.index) for tree in ensemble.trees}
+        split.base += weight * math.fsum([ensemble.start[node.index], *(means[t][0] for t in ensemble.trees)])
+        by_path, by_shap = list[Tree](), list[Tree]()
+        for tree in ensemble.trees:
+            # For a tree that reads one column the two methods agree, and the path is far cheaper.
+            columns = {column for feature in _tested([tree]) for column in sources[feature]}
+            (by_path if self._method == "path" or len(columns) <= 1 else by_shap).append(tree)
+        if by_shap:
+            split.trees.append(
+                TreeTerm(replace(ensemble, trees=tuple(by_shap)), node.index, weight, self.source)
+            )
+        for source, total in _path_attribution(replace(ensemble, trees=tuple(by_path)), sources, means):
             split.terms[source].append((total, weight))
+
+
+def _tested(trees: Iterable[Tree]) -> list[int]:
+    return sorted({feature for tree in trees for feature in tree.feature.tolist() if feature >= 0})
+
+
+def _path_attribution(
+    ensemble: Trees, sources: Sequence[Source], means: Mapping[Tree, list[float]]
+) -> list[tuple[Source, Node]]:
+    """Gives each split's source the change in the expected value across that split."""
+    tested = _tested(ensemble.trees)
+    used = list(dict.fromkeys(sources[feature] for feature in tested))
+    places = {feature: used.index(sources[feature]) for feature in tested}
+    _limit_size(ensemble, len(used))
+    # Each leaf holds a value per source, so that a tree is walked once for them all.
+    trees = (
+        replace(tree, value=_path_totals(tree, means[tree], places, len(used))) for tree in ensemble.trees
+    )
+    return list(zip(used, Trees(ensemble.args, tuple(trees), (0.0,) * len(used)).outputs(), strict=True))
 
 
 def _limit_size(ensemble: Trees, sources: int) -> None:
@@ -147,20 +190,24 @@ def _limit_size(ensemble: Trees, sources: int) -> None:
         )
 
 
+def cover_share(own: float, other: float) -> float:
+    """Returns the share of a split's training rows that took one side. If none came, it is a half."""
+    return own / (own + other) if own + other > 0 else 0.5
+
+
 def _node_means(tree: Tree, output: int) -> list[float]:
-    """The mean leaf under each node, weighted by the training rows that reached it."""
+    """Returns the mean leaf under each node, weighted by the training rows that reached it."""
     means, cover = tree.value[:, output].tolist(), tree.cover.tolist()
     feature, left, right = tree.feature.tolist(), tree.left.tolist(), tree.right.tolist()
     for node in reversed(tree.top_down()):
         if feature[node] >= 0:
-            both = cover[left[node]] + cover[right[node]]
-            share = cover[left[node]] / both if both > 0 else 0.5
+            share = cover_share(cover[left[node]], cover[right[node]])
             means[node] = share * means[left[node]] + (1 - share) * means[right[node]]
     return means
 
 
 def _path_totals(tree: Tree, means: list[float], places: dict[int, int], width: int) -> Floats:
-    """For each node, the changes in the mean on the way to it, added up by each split's source."""
+    """Returns, for each node, the changes in the mean on the way to it, added up by each split's source."""
     feature, left, right = tree.feature.tolist(), tree.left.tolist(), tree.right.tolist()
     totals = np.zeros((len(feature), width))
     for node in tree.top_down():

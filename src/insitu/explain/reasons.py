@@ -33,7 +33,7 @@ def explain(model: Model, top: int = 3, direction: Direction = "any") -> Explana
     targets = list(_targets(model))
     if not targets:
         _refuse(model, "it has no raw score that is a sum")
-    splitter, names = Decomposer(model.graph, model.profile), Names()
+    splitter, names = Decomposer(model.graph, model.profile, "path"), Names()
     outputs: list[Output] = []
     described = {}
     for suffix, position, margins in targets:
