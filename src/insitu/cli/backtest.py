@@ -10,9 +10,10 @@ from insitu.config.monitoring import PERIODS
 from insitu.integrations.dbt.project import Project
 from insitu.integrations.dbt.target import connect
 from insitu.integrations.dbt.target.run_dbt import DbtOptions
+from insitu.monitoring.metrics.catalog import named_metrics
 from insitu.report.backtest import Backtest, run_backtest
 from insitu.report.tables import ModelTables
-from insitu.report.wording import METRIC_NAMES, counted, moment, number
+from insitu.report.wording import counted, moment, number
 
 
 @click.command()
@@ -38,7 +39,9 @@ def command(name: str, options: DbtOptions, as_json: bool, **wanted: Any) -> Non
         return
     period = wanted["period"] or project.model_config(name).monitor.period
     whole = [row for row in rows if row["segment_column"] is None]
-    metrics = [metric for metric in METRIC_NAMES if any(row[metric] is not None for row in whole)]
+    metrics = [
+        each.name for each in named_metrics(whole[0]) if any(row[each.name] is not None for row in whole)
+    ]
     print_table(
         ["version", "period", "rows", *metrics],
         (

@@ -60,11 +60,14 @@ def run_backtest(tables: ModelTables, wanted: Backtest) -> list[Row]:
         target.judging,
         dialect,
         fitted=fitted_rows(config, tables.relation("fitted_rows")) if tables.has("fitted_rows") else None,
+        measuring=config.measuring,
     )
     try:
         _replace(warehouse, matched, outcomes)
-        metrics = f"({measurements_sql(matched, monitor.segments, dialect)}) AS measurements"
-        _replace(warehouse, measured, performance_sql(metrics, dialect))
+        metrics = (
+            f"({measurements_sql(matched, monitor.segments, dialect, config.measuring)}) AS measurements"
+        )
+        _replace(warehouse, measured, performance_sql(metrics, dialect, config.measuring))
     finally:
         warehouse.execute(dialect("drop_table", matched))
     rows = [row for row in fetch_rows(warehouse, f"SELECT * FROM {measured}") if time or not row["period"]]

@@ -83,12 +83,12 @@ def with_bands(
         return Chart(title, _svg(axes), [])
 
 
-def over_time(title: str, lines: Sequence[Line], periods: Sequence[str], limit: float | None) -> Chart:
-    """A line's `x` are positions among `periods`."""
+def over_time(title: str, lines: Sequence[Line], periods: Sequence[str], limits: Sequence[float]) -> Chart:
+    """Draws lines whose `x` are positions among `periods`, and a dashed red one at each limit."""
     with style.context(["default", _STYLE]):
         axes = _plotted(lines)
         _label_periods(axes, periods)
-        if limit is not None:
+        for limit in limits:
             axes.axhline(limit, color=_STAND_INS["failing"], linestyle=(0, (3, 3)), linewidth=1)
         # A scale that fits the line would blow the last digit up into a trend.
         low, high = axes.get_ylim()
@@ -109,10 +109,20 @@ def against(
         return Chart(title, _svg(axes), lines)
 
 
-def _plotted(lines: Sequence[Line]) -> Axes:
-    axes = Figure(figsize=(3.7, 2.2), layout="tight").subplots()
+def by_threshold(title: str, lines: Sequence[Line], in_use: Sequence[float]) -> Chart:
+    """Draws lines whose `x` are thresholds, and a dashed one at the threshold in use."""
+    with style.context(["default", _STYLE]):
+        axes = _plotted(lines, width=4.6, marker="")
+        for threshold in in_use:
+            axes.axvline(threshold, color=_STAND_INS["muted"], linestyle=(0, (3, 3)), linewidth=1)
+        axes.set(xlabel="Threshold", xlim=(0, 1), ylim=(0, None))
+        return Chart(title, _svg(axes), lines)
+
+
+def _plotted(lines: Sequence[Line], width: float = 3.7, marker: str = "o") -> Axes:
+    axes = Figure(figsize=(width, 2.2), layout="tight").subplots()
     for line in reversed(lines):
-        axes.plot(line.x, line.y, color=_STAND_INS[line.colour], linewidth=1.6, marker="o", markersize=3.5)
+        axes.plot(line.x, line.y, color=_STAND_INS[line.colour], linewidth=1.6, marker=marker, markersize=3.5)
     _label_values(axes)
     return axes
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from insitu.integrations.dbt.project import Project
 from insitu.integrations.dbt.settings import rendered
+from insitu.report.forecast_tables import ForecastTables
 from insitu.report.tables import ModelTables
 
 _BUILDING = ("build", "run", "test", "snapshot", "retry")
@@ -24,8 +25,8 @@ class SavedResult:
     message: str
 
 
-def bad_results(tables: ModelTables) -> list[SavedResult]:
-    """Returns the model's nodes that did not succeed, and those upstream of its predictions that failed.
+def bad_results(tables: ModelTables | ForecastTables, result: str = "predictions") -> list[SavedResult]:
+    """Returns the entry's nodes that did not succeed, and those upstream of its `result` that failed.
 
     A run on another target says nothing about this one, and nor does a run from before its last build.
     """
@@ -39,11 +40,11 @@ def bad_results(tables: ModelTables) -> list[SavedResult]:
     results = {each["unique_id"].split(".")[2]: each for each in run["results"]}
     if not _is_this_target(tables, run["args"].get("target"), results):
         return []
-    upstream = tables.warehouse.upstream(f"{tables.name}__predictions")
+    upstream = tables.warehouse.upstream(f"{tables.name}__{result}")
     return [
-        SavedResult(name, result["status"], _first_words(result.get("message") or ""))
-        for name, result in results.items()
-        if result["status"]
+        SavedResult(name, each["status"], _first_words(each.get("message") or ""))
+        for name, each in results.items()
+        if each["status"]
         in (_BAD if name.startswith(f"{tables.name}__") else ("error",) * (name in upstream))
     ]
 
@@ -54,7 +55,7 @@ def _target_folder(project: Project) -> Path:
     )
 
 
-def _is_this_target(tables: ModelTables, named: str | None, results: dict[str, Any]) -> bool:
+def _is_this_target(tables: ModelTables | ForecastTables, named: str | None, results: dict[str, Any]) -> bool:
     """dbt 2 does not record the target's name, but a table's name shows which it was."""
     for node in ("predictions", "rejected", "history"):
         if relation := results.get(f"{tables.name}__{node}", {}).get("relation_name"):

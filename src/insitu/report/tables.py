@@ -15,6 +15,7 @@ from insitu.integrations.dbt.target.serving import served_model, served_plan
 from insitu.model import Model
 from insitu.model.scorer import Scorer
 from insitu.monitoring.drift import latest_drift_sql
+from insitu.monitoring.thresholds import threshold_curve_sql
 from insitu.registry.history import VersionHistory
 from insitu.registry.records import ColumnMeaning, Version
 from insitu.registry.store import Registry
@@ -23,13 +24,15 @@ from insitu.scoring.volume import latest_volume_sql
 from insitu.section import suggestion
 from insitu.sql import scoring
 from insitu.sql.plan import Action
+from insitu.sql.query import union
 from insitu.sql.scoring import TypedTable
 from insitu.training.labels import positive_classes
 from insitu.warehouse.runner import input_table
 
 Row = dict[str, Any]
 
-_RECENT = 24
+# More periods than the page has columns for, since the very latest may be too small to show.
+_RECENT = 12
 
 
 def chosen_entries(project: Project, name: str | None) -> tuple[list[str], list[str]]:
@@ -124,6 +127,12 @@ class ModelTables:
             return self.project.file_model(self.name).version
         return self.champion_record.version if self.champion_record else None
 
+    def version_name(self, version: str) -> str:
+        """Returns a version as the commands take it: its number in the registry, and its name."""
+        if self.history and version in self.history:
+            return f"v{self.history.find(version).version_number} {version}"
+        return version
+
     def role(self, version: str) -> str:
         """Returns a version's role now. The tables have the one that it had at the last build."""
         challenger = self.history.challenger if self.history else None
@@ -203,8 +212,9 @@ class ModelTables:
 
     @cached_property
     def rejections(self) -> list[Row]:
+        """Counts the rows of each build that rejected some, newest first."""
         counts = "SELECT rejected_at, COUNT(*) AS found FROM $node GROUP BY 1 ORDER BY 1 DESC"
-        return self.query("rejections", f"{counts} LIMIT {_RECENT}")[::-1]
+        return self.query("rejections", counts)
 
     @cached_property
     def volume(self) -> Row | None:
@@ -254,21 +264,39 @@ class ModelTables:
         [later] = self.query(
             "history",
             "SELECT COUNT(*) AS found FROM (SELECT predicted_at, MIN(predicted_at) OVER () AS first_at "
-            f"FROM $node WHERE model_version = {self.warehouse.dialect.text(record.version)}) AS recorded "
+            f"FROM $node WHERE {self._of_champion}) AS recorded "
             "WHERE predicted_at > first_at",
         )
         return bool(2 * later["found"] < size)
 
     @cached_property
     def drift_over_time(self) -> list[Row]:
-        """`moment` is a period where the input has a time, and otherwise a build."""
-        by_period = self.config.monitor.time or not self.has("drift_log")
-        node, moment = ("drift", "period") if by_period else ("drift_log", "measured_at")
-        return self.query(
-            node,
-            f"SELECT * FROM (SELECT {moment} AS moment, column_name, column_role, psi, drifted, "
-            f"DENSE_RANK() OVER (ORDER BY {moment} DESC) AS age FROM $node "
-            f"WHERE segment_column IS NULL AND {moment} IS NOT NULL) AS aged WHERE age <= {_RECENT}",
+        """Returns every column of the recent batches, and each column that ever drifted, newest first.
+
+        `moment` is a period where the input has a time, and otherwise a build. The log keeps the periods that
+        the input no longer holds. A period's last record counts, unless its rows had begun to leave by then.
+        """
+        by_period = bool(self.config.monitor.time)
+        nodes = ["drift"] * by_period + ["drift_log"] * self.has("drift_log")
+        if not nodes or not self.drift:
+            return []
+        batch = "segment_column, segment, column_role, column_name"
+        moment = "period" if by_period else "measured_at"
+        records = union(
+            f"SELECT {moment} AS moment, measured_at, model_version, {batch}, row_count, psi, drifted "
+            f"FROM {self.relation(node)} WHERE {moment} IS NOT NULL"
+            for node in nodes
+        )
+        return fetch_rows(
+            self.warehouse,
+            f"""SELECT * FROM (
+  SELECT *, ROW_NUMBER() OVER (PARTITION BY moment, {batch} ORDER BY measured_at DESC) AS place,
+    DENSE_RANK() OVER (ORDER BY moment DESC) AS age
+  FROM (
+    SELECT *, MAX(row_count) OVER (PARTITION BY moment, {batch}) AS most_rows FROM ({records}) AS records
+  ) AS sized WHERE 10 * row_count >= 9 * most_rows
+) AS ranked WHERE place = 1 AND (drifted OR segment_column IS NULL AND age <= {_RECENT})
+ORDER BY moment DESC, column_role, psi DESC""",
         )
 
     @cached_property
@@ -318,20 +346,36 @@ class ModelTables:
             classes = positive_classes(self.champion_model)
         return classes.get(self.config.monitor.output)
 
+    @property
+    def _of_champion(self) -> str:
+        return f"model_version = {self.warehouse.dialect.text(self.champion or '')}"
+
     @cached_property
     def segment_performance(self) -> list[Row]:
-        wanted = (
-            "segment_column IS NOT NULL AND period IS NULL AND version_role = 'champion' AND row_count > 0"
+        """Returns the champion's metrics in each segment, for all time and for the recent periods."""
+        wanted = f"segment_column IS NOT NULL AND {self._of_champion} AND row_count > 0"
+        return self.query(
+            "performance",
+            "SELECT * FROM (SELECT *, DENSE_RANK() OVER (ORDER BY period DESC) AS age "
+            f"FROM $node WHERE {wanted}) AS aged WHERE period IS NULL OR age <= {_RECENT}",
         )
-        rows = self.query(
-            "performance", f"SELECT * FROM $node WHERE {wanted} ORDER BY row_count DESC LIMIT 60"
-        )
-        return sorted(rows, key=lambda row: (row["segment_column"], -row["row_count"]))
 
     @cached_property
     def calibration(self) -> list[Row]:
-        wanted = "segment_column IS NULL AND period IS NULL"
+        """Returns the champion's deciles over all time."""
+        wanted = f"segment_column IS NULL AND period IS NULL AND {self._of_champion}"
         return self.query("calibration", f"SELECT * FROM $node WHERE {wanted} ORDER BY class_label, decile")
+
+    @cached_property
+    def threshold_curve(self) -> list[Row]:
+        """Returns the rows of `threshold_curve_sql` for today's champion, whatever its role at the build."""
+        if self.positive_class is None or not self.performance or not self.has("outcomes"):
+            return []
+        own = (
+            "(SELECT task, fitted_on, actual, predicted, probability, 'champion' AS version_role "
+            f"FROM {self.relation('outcomes')} WHERE {self._of_champion}) AS own"
+        )
+        return fetch_rows(self.warehouse, threshold_curve_sql(own, self.warehouse.dialect))
 
     @cached_property
     def limits(self) -> list[Row]:

@@ -11,7 +11,6 @@ from insitu.monitoring.batches import ENOUGH_ROWS
 from insitu.report.dbt_results import bad_results
 from insitu.report.tables import ModelTables, Row
 from insitu.report.wording import (
-    METRIC_NAMES,
     counted,
     during,
     levels,
@@ -212,8 +211,9 @@ def _rejected(tables: ModelTables) -> _Found:
     share, limit = rejected / max(tables.input_rows, rejected, 1), tables.config.guards.max_rejected
     headline = f"{counted(rejected, 'row')} rejected ({percent(share)})" if rejected else "No rows rejected"
     refused = causes([row["reason"] for row in tables.rejected])
-    action = f"The rows are in {name}__rejected. " * bool(rejected) + f"Fix the values in {given}"
+    action = f"Fix the values in {given}"
     action += f" or, if a new level is real, {_retrain(tables)}." if guards.unseen else ", or set `guards`."
+    action += f" The rejected rows are in {name}__rejected." * bool(rejected)
     if guards.blocked:
         return _Found("failing", headline, f"A guard blocks the build: {causes([*guards.blocked])}.", action)
     if others := [row["model_version"] for row in tables.rejected if row["model_version"] != tables.champion]:
@@ -298,8 +298,8 @@ def _performance(tables: ModelTables) -> _Found:
 
 def _measured(tables: ModelTables, judged: Row, limits: list[Row]) -> _Found:
     monitor = tables.config.monitor
-    metric = next(name for name in ("auc", "accuracy", "rmse") if judged[name] is not None)
-    headline = f"{METRIC_NAMES[metric]} {number(judged[metric])}"
+    metric = next(name for name in (judged["main_metric"], "accuracy") if judged[name] is not None)
+    headline = f"{metric_name(metric)} {number(judged[metric])}"
     rows = f"{counted(judged['row_count'], 'labelled row')}{during(judged['period'], monitor.period)}"
     if judged["fitted_rows"]:
         rows += f", leaving out {judged['fitted_rows']:,} that it was fitted on"
@@ -309,7 +309,7 @@ def _measured(tables: ModelTables, judged: Row, limits: list[Row]) -> _Found:
     action = ""
     if not limits:
         doubt = f"It takes {monitor.expect.min_rows:,} with more than one outcome among them to judge."
-    elif undefined := [METRIC_NAMES[row["metric"]] for row in limits if row["metric_value"] is None]:
+    elif undefined := [metric_name(row["metric"]) for row in limits if row["metric_value"] is None]:
         doubt = f"{listed(undefined)} cannot be measured on them."
     elif judged["unverified_rows"]:
         doubt = f"{judged['unverified_rows']:,} were labelled before it served, and may be its training rows."

@@ -1,36 +1,45 @@
 """Numbers and dates as the page and the terminal write them."""
 
+import re
 from collections.abc import Mapping, Sequence
 from datetime import date, datetime
 from typing import Any
 
-_LONGEST_LEVEL = 100
+from markupsafe import Markup
 
-METRIC_NAMES = {
-    "auc": "AUC",
-    "log_loss": "Log loss",
-    "brier": "Brier score",
-    "accuracy": "Accuracy",
-    "precision": "Precision",
-    "recall": "Recall",
-    "f1": "F1",
-    "rmse": "RMSE",
-    "mae": "MAE",
-    "r2": "R²",
-    "bias": "Bias",
-}
+from insitu.monitoring.metrics.catalog import MetricDefinition, named_metrics
+
+_LONGEST_LEVEL = 100
+# A longer word may not fit a column on a phone. Its parts end at punctuation, or where camel case rises.
+_LONGEST_WORD = 24
+_PART = re.compile(
+    rf".{{1,{_LONGEST_WORD}}}?(?:$|(?<=[_./-])(?![_./-])|(?<=[a-z])(?=[A-Z]))|.{{{_LONGEST_WORD}}}"
+)
+
+_DIRECTIONS = {"higher": "higher is better", "lower": "lower is better", "nearer_zero": "nearer 0 is better"}
 
 
 def metric_name(metric: str, positive_class: str | None = None) -> str:
-    """Returns a metric's name, with the class that it is about where that matters."""
+    """Returns a metric's title, with the class that it is about where that matters."""
+    [definition] = named_metrics([metric])
     is_of_class = positive_class is not None and metric in ("precision", "recall", "f1")
-    return f"{METRIC_NAMES[metric]} of class {positive_class}" if is_of_class else METRIC_NAMES[metric]
+    return f"{definition.title} of class {positive_class}" if is_of_class else definition.title
+
+
+def direction(metric: MetricDefinition) -> str:
+    if metric.formula == "coverage" and metric.number:
+        return f"{metric.number / 100:g} is right"
+    return _DIRECTIONS.get(str(metric.better), "")
 
 
 def number(value: float | None) -> str:
     if value is None:
         return ""
     return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}" if abs(value) >= 10 else _small(value)
+
+
+def signed(value: float) -> str:
+    return f"{'-' if value < 0 else '+'}{number(abs(value))}"
 
 
 def _small(value: float) -> str:
@@ -63,6 +72,15 @@ def levels(rows: Sequence[Mapping[str, Any]]) -> str:
         return f'"{level[:_LONGEST_LEVEL]}{"…" * (len(level) > _LONGEST_LEVEL)}"'
 
     return ", ".join(f"{named(row)} in {counted(int(row['row_count']), 'row')}" for row in rows)
+
+
+def breakable(text: str) -> Markup:
+    """Returns text as HTML in which a line may end between the parts of a long name, but not inside one."""
+    pieces = [""]
+    for word in re.split(r"(\s+)", text):
+        first, *others = _PART.findall(word) if len(word) > _LONGEST_WORD and word.strip() else [word]
+        pieces[-1:] = [pieces[-1] + first, *others]
+    return Markup("<wbr>").join(pieces)
 
 
 def segment(row: Mapping[str, Any]) -> str:

@@ -31,5 +31,6 @@ models:
     monitor:
       time: as_of
       period: month
+      segments: plan
       labels: {input: listener_features, column: churned}
       expect: {auc: 0.8}
