@@ -11,12 +11,24 @@ from insitu.ir.text_operations import TEXT_OPERATIONS
 
 _PARTLY_DEFINED = {"divide", "power", "sqrt", "ln", "log1p", "defined", "sin", "cos", "arcsin", "arccos"}
 _PARTLY_DEFINED |= {f"saturating_{name}" for name in ("add", "subtract", "multiply", "divide")}
+_PASS_GAPS_ON = {"add", "subtract", "multiply", "divide", "negative", "abs", "floor", "ceil", "min", "max"}
+_PASS_GAPS_ON |= {"sqrt", "ln", "log1p", "exp", "sin", "cos", "float32", "defined", "year", "month", "day"}
 
 
 def required_by(checks: Iterable[Check]) -> set[Node]:
     """The nodes that are present in every row that passes."""
     conditions = (check.condition for check in checks)
     return {node.args[0] for node in conditions if isinstance(node, Op) and node.name == "is_missing"}
+
+
+def inputs_needed_by(node: Node) -> list[Input]:
+    """Returns the columns of which one gap is enough to make this number missing."""
+    needed, pending = {node: None}, [node]
+    while pending:
+        if isinstance(current := pending.pop(), Op) and current.name in _PASS_GAPS_ON:
+            pending += [argument for argument in current.args if argument not in needed]
+            needed |= dict.fromkeys(current.args)
+    return [each for each in needed if isinstance(each, Input)]
 
 
 def may_be_missing(roots: Iterable[Node], present: set[Node]) -> set[Node]:

@@ -16,7 +16,11 @@ def _fold(node: Node) -> Node:
     match node:
         case Op(name="is_missing", args=(value,)):
             chain = trace(value)
-            return op("is_missing", chain.base) if math.isnan(chain.of_missing) else Const(0.0)
+            if not math.isnan(chain.of_missing):
+                return Const(0.0)
+            # A logarithm or root has a range check that stays, and one test then does for both.
+            is_curve = isinstance(chain.base, Op) and chain.base.name == "if"
+            return node if is_curve else op("is_missing", chain.base)
         case Op(name="outside", args=(_, Const(value=low), Const(value=high))) if math.isfinite(low):
             return _fold_outside(node, low, high)
     return node

@@ -1,9 +1,10 @@
 """A model's checks as one column, which is 0 for a row that passes them all."""
 
+import math
 from collections.abc import Callable, Sequence
+from itertools import zip_longest
 
-from insitu.ir import Check, Const, Input, Node, Op
-from insitu.ir.missing import required_by
+from insitu.ir import Check, Const, Graph, Input, Node, Op, TextOp, walk
 from insitu.sql.dialects import Dialect
 from insitu.sql.dialects.record import literal
 from insitu.sql.operations import constant
@@ -13,6 +14,9 @@ from insitu.sql.steps import Sql, Steps, column_sized, combine
 _WIDE = 1e15
 _FEWEST_TO_SKIP = 4
 _MOST_COLUMNS = 100  # the sum nests once per column
+_CAST_TO_INTEGERS = ("year", "month", "day", "substring", "piece")
+
+Screened = dict[Node, tuple[float, float]]
 
 
 def first_failed(
@@ -31,41 +35,64 @@ def first_failed(
 
 
 def any_failed(
-    checks: Sequence[Check], condition_of: Callable[[Node], Sql], steps: Steps, dialect: Dialect
+    checks: Sequence[Check],
+    screened: Screened,
+    condition_of: Callable[[Node], Sql],
+    column_of: Callable[[Node], Sql],
+    steps: Steps,
+    dialect: Dialect,
 ) -> Sql:
     """1 for a row that fails a check. It takes a third of the tests that naming the check does."""
-    screened, passes = screened_columns(checks), []
+    passes, fails = [], []
+    for value, (low, high) in screened.items():
+        column, bounds = column_of(value), f"{constant(low, dialect)} AND {constant(high, dialect)}"
+        passes.append(combine(f"{column} BETWEEN {bounds}", column))
     for check in checks:
         match check.condition:
-            case Op(name="is_missing", args=(Input(name=name),)) if name in screened:
+            case (
+                Op(name="is_missing", args=(value,)) | Op(name="outside", args=(value, Const(), Const()))
+            ) if value in screened:
                 continue
-            case Op(name="outside", args=(Input(name=name), Const(value=low), Const(value=high))) if (
-                name in screened
-            ):
-                (column,) = reads = condition_of(check.condition).reads
-                bounds = f"{constant(low, dialect)} AND {constant(high, dialect)}"
-                passes.append(Sql(f"{column} BETWEEN {bounds}", reads, cost=1))
             case condition:
-                fails = condition_of(condition)
-                passes.append(combine(f"NOT COALESCE({fails}, FALSE)", fails))
+                fails.append(condition_of(condition))
     failed = Sql("0")
-    for group in column_sized(passes):
-        tests = "\n      AND ".join(map(str, group))
-        text = f"CASE WHEN {tests}\n      THEN {failed} ELSE 1 END"
-        failed = steps.store(combine(text, failed, *group), "failed_check", "checks")
+    for passing, failing in zip_longest(column_sized(passes), column_sized(fails), fillvalue=()):
+        text = "CASE"
+        if failing:
+            text += " WHEN " + "\n      OR ".join(map(str, failing)) + " THEN 1\n     "
+        if passing:
+            text += " WHEN " + "\n      AND ".join(map(str, passing)) + f"\n      THEN {failed}"
+        text += f" ELSE {1 if passing else failed} END"
+        failed = steps.store(combine(text, failed, *passing, *failing), "failed_check", "checks")
     return failed
 
 
-def screened_columns(checks: Sequence[Check]) -> set[str]:
-    """Columns that must be present and within a range. One BETWEEN tests both, and NaN fails it too."""
-    required, bounded = required_by(checks), set()
-    for check in checks:
+def screened_values(graph: Graph, nullable: set[Node], dialect: Dialect) -> Screened:
+    """Returns the range of each number that must be present. One BETWEEN tests both, and NaN fails it too.
+
+    Where an engine carries NaN, that is cheaper than turning it into NULL even for a column with no range.
+    """
+    numeric = {column.name for column in graph.inputs if column.kind in ("number", "boolean")}
+    screened: Screened = {}
+    for check in graph.checks:
         match check.condition:
-            case Op(name="outside", args=(Input(name=name) as column, Const(), Const())) if (
-                column in required
+            case Op(name="is_missing", args=(Input(name=name) as value,)) if name in numeric:
+                if "carries_nan" in dialect.traits:
+                    screened.setdefault(value, (-math.inf, math.inf))
+            case Op(name="outside", args=(value, Const(value=low), Const(value=high))) if (
+                value not in nullable
             ):
-                bounded.add(name)
-    return bounded
+                least, most = screened.get(value, (low, high))
+                screened[value] = max(low, least), min(high, most)
+    return screened
+
+
+def left_as_nan(screened: Screened, nodes: Sequence[Node], dialect: Dialect) -> set[Node]:
+    """Returns the screened numbers whose NaN need not become NULL, since no cast to an integer meets it."""
+    if "carries_nan" not in dialect.traits:
+        return set()
+    casting = (node for node in nodes if isinstance(node, Op | TextOp) and node.name in _CAST_TO_INTEGERS)
+    return screened.keys() - walk(casting)
 
 
 def _shortcut(checks: Sequence[Check], tests: Sequence[Sql], dialect: Dialect) -> str:

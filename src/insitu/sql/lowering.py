@@ -1,5 +1,6 @@
 """Turns each node of an optimised graph into an expression, and decides which become columns."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -29,7 +30,7 @@ from insitu.ir.terms import Terms, TermSum, Words
 from insitu.ir.text_operations import TEXT_OPERATIONS
 from insitu.sql import levels, terms, texts
 from insitu.sql.dialects import Dialect
-from insitu.sql.failed_checks import any_failed, first_failed
+from insitu.sql.failed_checks import any_failed, first_failed, left_as_nan, screened_values
 from insitu.sql.operations import INLINE, STAGED, constant, repeats_arguments
 from insitu.sql.steps import STEP_COST, Sql, Steps, combine
 from insitu.sql.trees.sort_key import SortKey, is_raw
@@ -43,7 +44,13 @@ _LARGEST_STEP_SCALE = 20
 
 class Lowering:
     def __init__(
-        self, graph: Graph, dialect: Dialect, compact: bool, sorts: bool, in_arrays: set[Trees]
+        self,
+        graph: Graph,
+        dialect: Dialect,
+        compact: bool,
+        sorts: bool,
+        in_arrays: set[Trees],
+        numbers_problems: bool,
     ) -> None:
         self.steps = Steps(compact, _step_scale(dialect))
         self.inputs = {column: self.steps.source_column(f"x_{column.name}") for column in graph.inputs}
@@ -56,6 +63,8 @@ class Lowering:
         self._filled: dict[tuple[Node, float], Sql] = {}
         self._output_names = {output.node: output.name for output in graph.outputs}
         nodes = walk(graph.roots())
+        self._screened = None if numbers_problems else screened_values(graph, self._nullable, dialect)
+        self.left_as_nan = left_as_nan(self._screened or {}, nodes, dialect)
         self._in_layers = in_layers(nodes, self._nullable) if "packs_layers" in dialect.traits else set()
         self._null_when_refused = null_when_refused(nodes, self._in_layers) if self._in_layers else set()
         self._tree_outputs: dict[Node, set[int]] = defaultdict(set)
@@ -92,9 +101,11 @@ class Lowering:
         cases = " ".join(f"WHEN {number} THEN {label}" for number, label in enumerate(labels))
         return combine(f"CASE {position} {cases} END", position, cost=len(labels), has_text=True)
 
-    def problem(self, numbered: bool) -> Sql:
-        failed = first_failed if numbered else any_failed
-        return failed(self._graph.checks, self._condition, self.steps, self._dialect)
+    def problem(self) -> Sql:
+        checks = self._graph.checks
+        if self._screened is None:
+            return first_failed(checks, self._condition, self.steps, self._dialect)
+        return any_failed(checks, self._screened, self._condition, self._operand, self.steps, self._dialect)
 
     def _lower(self, node: Node) -> Sql:
         match node:
@@ -143,6 +154,10 @@ class Lowering:
                 return self._condition(condition)
             case Op(name="divide", args=(_, Const(value=divisor))) if abs(divisor) > 0:
                 template = "({0} / {1})"
+            case Op(name="defined") if node in self.left_as_nan:
+                template = "{0}"
+            case Op(name="divide") if node in self.left_as_nan and self._must_be_finite(node):
+                template = "({0} / {1})"  # Whatever a zero divisor gives fails the check.
             case Op(name="power", args=(base, Const(value=2.0))):
                 return combine("({0} * {0})".format(self._operand(base)), self._operand(base))
             case _ if name in STAGED:
@@ -159,6 +174,9 @@ class Lowering:
             rest = parts[2].text.removeprefix("CASE ")
             return combine(f"CASE WHEN {parts[0]} THEN {parts[1]} {rest}", *parts)
         return combine(template.format(*parts), *parts, is_condition=is_condition)
+
+    def _must_be_finite(self, node: Node) -> bool:
+        return all(map(math.isfinite, (self._screened or {})[node]))
 
     def _extreme(self, node: Op) -> Sql:
         nullable = [argument for argument in node.args if argument in self._nullable]

@@ -26,15 +26,15 @@ INLINE = {
 STAGED: dict[str, Callable[..., str]] = {
     "divide": lambda d, x, y: d("divide", x, y),
     "power": lambda d, x, y: f"CASE WHEN {x} >= 0e0 OR {y} = FLOOR({y}) THEN {d('power', x, y)} END",
-    "floor": lambda d, x: _whole(d, "FLOOR", x),
-    "ceil": lambda d, x: _whole(d, "CEIL", x),
+    "floor": lambda d, x: d("whole", x, "FLOOR"),
+    "ceil": lambda d, x: d("whole", x, "CEIL"),
     "sqrt": lambda d, x: f"CASE WHEN {x} >= 0e0 THEN SQRT({x}) END",
     "exp": lambda d, x: d("exp", x),
     "ln": lambda d, x: d("ln", x),
     "tanh": lambda d, x: d("tanh", x),
     "float32": lambda d, x: d("round_float32", x),
     "sigmoid": lambda d, x: f"1e0 / (1e0 + ({d('exp', f'(-{x})')}))",
-    "log1p": lambda d, x: _near_zero(x, f"1e0 - {x} * (5e-1 - {x} / 3e0)", d("ln", f"(1e0 + {x})")),
+    "log1p": lambda d, x: _log1p(d, x),
     "expm1": lambda d, x: _near_zero(x, f"1e0 + {x} * (5e-1 + {x} / 6e0)", f"({d('exp', x)}) - 1e0"),
     "outside": lambda d, x, low, high: f"{x} < {low} OR {x} > {high}",
     # Some engines raise an error for the sine of infinity.
@@ -94,9 +94,10 @@ def _saturating_product(dialect: Dialect, x: str, sign: str, y: str, result: str
     )
 
 
-def _whole(dialect: Dialect, function: str, x: str) -> str:
-    # Spark's FLOOR returns a BIGINT, which large doubles do not fit. They are whole already.
-    return f"CASE WHEN ABS({x}) < 1e16 THEN {dialect('to_double', f'{function}({x})')} ELSE {x} END"
+def _log1p(dialect: Dialect, x: str) -> str:
+    # Nearly all rows take the first branch, which spares an engine sorting them into the others.
+    others = _near_zero(x, f"1e0 - {x} * (5e-1 - {x} / 3e0)", dialect("ln", f"(1e0 + {x})"))
+    return f"CASE WHEN {x} >= 1e-4 OR {x} = 0e0 THEN LN(1e0 + {x}) {others.removeprefix('CASE ')}"
 
 
 def _near_zero(x: str, series: str, elsewhere: str) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from insitu.errors import TooLargeError
-from insitu.ir import Check, Column, Graph, Node, Trees, rewrite, walk
+from insitu.ir import Check, Column, Graph, Input, Node, Trees, rewrite, walk
 from insitu.passes import optimize
 from insitu.passes.guard_range import guard_range
 from insitu.passes.split_large_trees import split_large_trees
@@ -27,7 +27,8 @@ class Program:
 
     The source has a column per input, under its alias in `inputs`. The result has a column per output, under
     its alias in `outputs`, and `insitu_problem`: the number, from 1, of the first of `checks` that the row
-    fails, or 0. The outputs of a row with a problem mean nothing.
+    fails, or 0. The outputs of a row with a problem mean nothing. The inputs in `left_as_nan` may hold
+    NaN in place of NULL, since a check fails for both.
     """
 
     inputs: dict[Column, str]
@@ -36,6 +37,7 @@ class Program:
     checks: tuple[Check, ...]
     text_bytes: int
     tree_splits: int
+    left_as_nan: frozenset[str]
 
     def ctes(self, carried: str = "") -> str:
         """Returns every CTE, as if for one statement."""
@@ -49,10 +51,10 @@ def lower(graph: Graph, dialect: Dialect, *, compact: bool = False, numbers_prob
     if "raises_out_of_range" in dialect.traits:
         graph = guard_range(graph)
     graph, in_arrays = _with_trees_sized(graph, dialect)
-    lowering = Lowering(graph, dialect, compact, sorts, in_arrays)
+    lowering = Lowering(graph, dialect, compact, sorts, in_arrays, numbers_problems)
     outputs = {output.name: lowering.steps.names.claim(f"y_{output.name}") for output in graph.outputs}
     results = {outputs[output.name]: lowering.output(output) for output in graph.outputs}
-    results[PROBLEM], fence = lowering.problem(numbers_problems), dialect("fence")
+    results[PROBLEM], fence = lowering.problem(), dialect("fence")
     is_heavy = len(graph.checks) > _FEW_CHECKS or any(isinstance(node, Trees) for node in walk(graph.roots()))
     if is_heavy and dialect("behind_filter_fence", PROBLEM) != PROBLEM:
         fence += dialect("filter_fence")
@@ -67,7 +69,9 @@ def lower(graph: Graph, dialect: Dialect, *, compact: bool = False, numbers_prob
         )
     inputs = {column: sql.text for column, sql in lowering.inputs.items()}
     text_bytes, tree_splits = sum(cte.text_bytes for cte in ctes), sum(cte.cost for cte in ctes)
-    return Program(inputs, _stages(ctes, dialect.budget), outputs, graph.checks, text_bytes, tree_splits)
+    left_as_nan = frozenset(node.name for node in lowering.left_as_nan if isinstance(node, Input))
+    stages = _stages(ctes, dialect.budget)
+    return Program(inputs, stages, outputs, graph.checks, text_bytes, tree_splits, left_as_nan)
 
 
 def staged(

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from insitu.errors import TooLargeError
 from insitu.ir import Graph
 from insitu.sql.dialects import Dialect
-from insitu.sql.failed_checks import screened_columns
 from insitu.sql.plan import PROBLEM, RESULT
 from insitu.sql.program import Program, lower, staged
 from insitu.sql.reading import kind_reader
@@ -78,9 +77,10 @@ def select(
         if len(smaller.program.stages) == 1:
             return smaller
 
-    # One BETWEEN refuses NULL, NaN and huge values in these columns, so NaN need not be turned into NULL.
-    screened = screened_columns(program.checks) if "carries_nan" in dialect.traits else set()
-    reads = {**(reads or {}), **dict.fromkeys(screened, dialect("to_double", "{0}"))}
+    numbers = (
+        each.name for each in program.inputs if each.name in program.left_as_nan and each.kind != "time"
+    )
+    reads = {**(reads or {}), **dict.fromkeys(numbers, dialect("to_double", "{0}"))}
     read = [f"{value} AS {alias}" for alias, value in kept.items()]
     for column, alias in program.inputs.items():
         template = reads.get(column.name) or kind_reader(column.kind, dialect)["unknown"]

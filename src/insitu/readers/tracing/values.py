@@ -1,6 +1,7 @@
 """One column of traced code as a node with a type, and what can be asked of a column of any type."""
 
 import datetime
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
@@ -13,12 +14,15 @@ from insitu.frames import is_gap
 from insitu.ir import Choice, Const, Level, Node, Op, TextOp, op
 from insitu.ir.functions import MISSING, lookup, lookup_from_table
 from insitu.ir.operations import CONDITIONS
+from insitu.ir.text_operations import pattern_for_any_of
+from insitu.readers.tracing.patterns import ANY_WHITESPACE, WHITESPACE
 from insitu.readers.tracing.state import Unknown, current, refuse
 
 Kind = Literal["number", "text", "time", "duration", "unknown"]
 
 FLOAT, BOOLEAN, OBJECT = np.dtype("float64"), np.dtype("bool"), np.dtype("object")
 _MICROSECOND = pd.Timedelta(1, "us")
+_FEW_KEYS, _PLAIN_KEY = 8, re.compile("[a-z0-9]([a-z0-9 _/-]*[a-z0-9])?")
 
 
 @dataclass(frozen=True)
@@ -117,8 +121,34 @@ def require_no_gap(value: Value) -> None:
 
 def levels_where(value: Value, keys: Sequence[Any], *, missing: bool = False) -> Node:
     """Returns the condition that a value is one of some keys, or that it is missing if `missing`."""
+    if not missing and (matched := _matched_in_one_pass(value.node, keys)) is not None:
+        return matched
     level = Level((value.node,), tuple(dict.fromkeys(keys)))
     return lookup(level, dict.fromkeys([*range(1, level.other), *[level.missing] * missing], 1), default=0)
+
+
+def _matched_in_one_pass(node: Node, keys: Sequence[Any]) -> Node | None:
+    """Returns the test of stripped, lower-case text for a few ASCII words as one pattern on the raw text.
+
+    That spares the engine two new texts, and a search for letters whose case it may change otherwise.
+    """
+    match node:
+        case TextOp(name="lower", args=(TextOp(name="trim", args=(raw,), settings=(spaces,)),)):
+            pass
+        case TextOp(name="trim", args=(TextOp(name="lower", args=(raw,)),), settings=(spaces,)):
+            pass
+        case _:
+            return None
+    if spaces != WHITESPACE or not 0 < len(keys) <= _FEW_KEYS or not all(map(_PLAIN_KEY.fullmatch, keys)):
+        return None
+    # The Kelvin sign's lower case is `k`.
+    words = ("".join(pattern_for_any_of(x + x.upper() + "\u212a" * (x == "k")) for x in key) for key in keys)
+    matched = text_op("matches", raw, f"^{ANY_WHITESPACE}*({'|'.join(words)}){ANY_WHITESPACE}*$")
+    if not any("i" in key for key in keys):
+        return matched
+    return current().limit(
+        matched, text_op("contains", raw, "\u0130"), "Python and Arrow differ on the lower case of \u0130"
+    )
 
 
 def key_of(value: Value, item: Any) -> Any:
