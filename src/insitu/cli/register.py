@@ -8,11 +8,15 @@ from insitu.cli.options import dbt_options, json_option, model_argument
 from insitu.cli.output import print_json
 from insitu.cli.registry_access import readable_source, upstream_features, writing_to
 from insitu.config.training_settings import policy_of, serving_of
+from insitu.errors import UnsupportedError
 from insitu.integrations.dbt.project import Project
 from insitu.integrations.dbt.target.registry import source_in
 from insitu.integrations.dbt.target.run_dbt import DbtOptions
 from insitu.model import compile
-from insitu.training.adopt import adopt, from_file, like_the_champion
+from insitu.model.project_code import ProjectCode
+from insitu.model.scorer import Scorer
+from insitu.readers.files import open_model_file
+from insitu.training.adopt import adopt, from_file, in_python, like_the_champion
 from insitu.training.fitted_rows import whole_table
 
 
@@ -64,13 +68,33 @@ def command(
     options: DbtOptions,
     as_json: bool,
 ) -> None:
-    """Register a model that was trained elsewhere. FILE is any file that `insitu sql` reads."""
+    """Register a model that was trained elsewhere. FILE is any file that `insitu sql` reads.
+
+    With `runtime: python`, an estimator that has no SQL is stored for its library to score.
+    """
     project = Project.open(options.project_dir)
     config = project.model_config(name)
-    serving, model = serving_of(config), compile(file, trust=trust, allow_identifiers=allow_identifiers)
+    serving, code = (
+        serving_of(config),
+        ProjectCode.of(project.root, config.train.estimator if config.train else None),
+    )
+    try:
+        with code.running():  # A pickle may hold classes of the project's own modules.
+            model: Scorer | None = compile(file, trust=trust, allow_identifiers=allow_identifiers)
+    except UnsupportedError:
+        if config.runtime != "python":
+            raise
+        with code.running():
+            model, estimator = None, open_model_file(file, trust)
+        if not hasattr(estimator, "predict"):
+            raise
     with writing_to(project, name, options) as (registry, warehouse):
-        rows = readable_source(warehouse, config.input)
-        fitted_rows = whole_table(source_in(warehouse, fitted_on), config.key) if fitted_on else None
+        rows, seen = (
+            readable_source(warehouse, config.input),
+            source_in(warehouse, fitted_on) if fitted_on else None,
+        )
+        fitted_rows = whole_table(seen, config.key) if seen else None
+        model = model or in_python(estimator, source_in(warehouse, config.input), seen, config.key)
         model = like_the_champion(registry, model, serving, rows)
         candidate = from_file(
             registry, model, metrics, note, upstream_features(project, name, warehouse), fitted_rows

@@ -2,20 +2,21 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
-from insitu.model import Model
-from insitu.model.relabel import relabel
+from insitu.errors import InsituError
+from insitu.model.profile import SCORED_ROWS
 from insitu.model.scorer import Scorer
 from insitu.registry.records import ColumnMeaning, Metric, Version
 from insitu.registry.store import Entry, FittedRecord, Registry
 from insitu.registry.tables import now
 from insitu.scoring.runtimes.interface import RealRows
 from insitu.training.definitions import FeatureTables, feature_definitions
-from insitu.training.input_table import InputTable
+from insitu.training.input_table import InputTable, as_frame
 from insitu.training.labels import choose_classes, keep_cluster_numbers, precedent_of
 from insitu.training.outcome import Outcome
 from insitu.training.promotion import PromotionDecision, promote, register
-from insitu.training.serving import load_scorer, package, runtime_of
+from insitu.training.serving import load_scorer, package, relabelled, runtime_of
 from insitu.training.settings import Policy, Serving
 
 
@@ -30,16 +31,33 @@ class Candidate:
     features: Sequence[ColumnMeaning] = ()
 
 
-def like_the_champion(registry: Registry, model: Model, serving: Serving, rows: InputTable | None) -> Model:
+def in_python(estimator: Any, scored: InputTable, fitted_on: InputTable | None, key: Sequence[str]) -> Scorer:
+    """Returns a fitted estimator for `runtime: python`. Only its own training rows give it a profile."""
+    from insitu.scoring.runtimes.python_model import PythonModel
+
+    rows, keys = fitted_on or scored, {name.lower() for name in key}
+    # A first step of the user's own seldom records its columns. It then gets all that could be features.
+    shared = [name for name in rows.columns if scored.find(name) and name.lower() not in keys]
+    usable = [name for name in shared if rows.can_be_feature(name) or rows.is_time(name)]
+    names = [str(name) for name in getattr(estimator, "feature_names_in_", usable)]
+    rows.require(names, "which the model reads", "Add it there, and build it.")
+    select = f"{rows.selecting(names)} ORDER BY {rows.row_hash(names)} LIMIT {SCORED_ROWS}"
+    if (sample := as_frame(rows.read(select, names))).empty:
+        raise InsituError(f"{rows.name} has no rows to try the model on. Build it, without --empty.")
+    model = PythonModel.of(estimator, sample, sample)
+    return model if fitted_on else model.without_profile()
+
+
+def like_the_champion(registry: Registry, model: Scorer, serving: Serving, rows: InputTable | None) -> Scorer:
     """Returns a model from a file with the positive class and cluster numbers that are being served."""
     before = precedent_of(registry, serving)
     clusters = keep_cluster_numbers(model, before, rows) if rows and rows.count() else {}
-    return relabel(model, {**choose_classes(model, serving.positive, before), **clusters})
+    return relabelled(model, {**choose_classes(model, serving.positive, before), **clusters}, serving)
 
 
 def from_file(
     registry: Registry,
-    model: Model,
+    model: Scorer,
     metrics: Mapping[str, float],
     note: str | None,
     tables: FeatureTables,
@@ -49,7 +67,7 @@ def from_file(
     version = registry.describe(
         model,
         origin="registered",
-        runtime="sql",
+        runtime=getattr(model, "runtime", "sql"),
         note=note,
         features=[column.name for column in model.inputs],
         training_rows=model.profile.rows if model.profile else None,

@@ -13,6 +13,7 @@ from typing import Any
 import pyarrow as pa
 
 from insitu.errors import InsituError
+from insitu.model.project_code import ProjectCode
 from insitu.registry.records import Run
 from insitu.registry.store import Registry
 from insitu.scoring.runtimes.python import PythonRuntime
@@ -31,7 +32,7 @@ Job = Mapping[str, Any]
 def run_job(session: Any, job: Job) -> Any:
     """Returns the node's rows, as the kind of data frame that the session's adapter stores."""
     connection = open_session(session, find_dialect(job["engine"]))
-    registry = Registry(job["name"], connection, job["relations"], _run(job))
+    registry = Registry(job["name"], connection, job["relations"], _run(job), _project_code(job))
     if job["task"] == "compute":
         return _compute(connection, registry, job)
     try:
@@ -77,6 +78,12 @@ def _code(job: Job, estimator: str | None) -> Code:
     if estimator and "project_copy" in job:
         return Code.read(Path(job["project_copy"]), f"{job['estimator_path']}:")
     return Code.read(Path(job["project_dir"]).resolve(), estimator) if estimator else Code("")
+
+
+def _project_code(job: Job) -> ProjectCode:
+    if "project_copy" in job:
+        return ProjectCode(Path(job["project_copy"]), job["estimator_path"] or None)
+    return ProjectCode.of(Path(job["project_dir"]).resolve(), job.get("estimator"))
 
 
 def _run(job: Job) -> Run:

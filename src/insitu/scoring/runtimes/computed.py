@@ -4,14 +4,14 @@ A dbt Python model, `<name>__computed`, holds the library's answer for each dist
 version's SQL looks its rows up there, so guards, rejections, history and drift work as they do for any model.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from insitu.ir import Output
-from insitu.model.plan import core_plan, output_family
+from insitu.ir import Column, Output
+from insitu.model.plan import core_plan, label_sql, output_family, with_decision
 from insitu.monitoring.parts import monitoring_parts
 from insitu.scoring.guards import training_guards
 from insitu.sql.dialects import Dialect
@@ -53,7 +53,7 @@ def _lookup_program(model: "PythonModel", plan: Plan, dialect: Dialect) -> Plann
             f"({ours} IS NULL) = ({theirs} IS NULL)",
         ]
     named = "".join(
-        f"{_output(output, planned, f'{prefix}out_{number}', dialect)} AS {planned.alias}, "
+        f"{_output(output, f'{prefix}out_{number}', dialect)} AS {planned.alias}, "
         for number, (output, planned) in enumerate(zip(model.outputs, outputs, strict=True))
     )
     body = (
@@ -62,7 +62,7 @@ def _lookup_program(model: "PythonModel", plan: Plan, dialect: Dialect) -> Plann
     )
     return replace(
         plan.programs["score"],
-        outputs=outputs,
+        outputs=with_decision(outputs, model.outputs, dialect),
         source=tuple(f"{column.alias} AS x_{number}" for number, column in enumerate(plan.inputs)),
         stages=((PlannedCte(RESULT, f"{RESULT} AS (\n  SELECT ", body),),),
     )
@@ -83,7 +83,10 @@ def computed_batches(model: "PythonModel", rows: Iterator[pa.Table], schema: pa.
     """Yields the rows that the library scores, with its answers. A label is stored as its position."""
     prefix = _prefix(model.version)
     for batch in rows:
-        answers = model.numbers(batch.rename_columns([column.name for column in model.inputs]))
+        pairs = zip(model.inputs, batch.columns, strict=True)
+        answers = model.numbers(
+            pa.table({column.name: _as_input(column, values) for column, values in pairs})
+        )
         columns = {f"{prefix}in_{number}": column for number, column in enumerate(batch.columns)}
         for number, values in enumerate(answers.values()):
             columns[f"{prefix}out_{number}"] = pa.array(values, from_pandas=True)
@@ -92,14 +95,19 @@ def computed_batches(model: "PythonModel", rows: Iterator[pa.Table], schema: pa.
         yield pa.table(whole, schema.names).cast(schema).filter(columns[f"{prefix}out_0"].is_valid())
 
 
+def _as_input(column: Column, values: pa.ChunkedArray) -> pa.ChunkedArray:
+    """SQL reads a time as its microseconds."""
+    return values.cast(pa.int64()).cast(pa.timestamp("us")) if column.kind == "time" else values
+
+
 def _prefix(version: str) -> str:
     return f"v{version}_"
 
 
-def _output(output: Output, planned: PlannedOutput, column: str, dialect: Dialect) -> str:
+def _output(output: Output, column: str, dialect: Dialect) -> str:
     if not output.labels:
         return column
-    spellings: dict[str, Callable[[Any], str]] = {"text": dialect.text, "number": dialect.number}
-    spell = spellings.get(planned.family, lambda label: str(label).upper())
-    cases = " ".join(f"WHEN {position} THEN {spell(label)}" for position, label in enumerate(output.labels))
+    cases = " ".join(
+        f"WHEN {position} THEN {label_sql(label, dialect)}" for position, label in enumerate(output.labels)
+    )
     return f"CASE {column} {cases} END"

@@ -34,7 +34,13 @@ class PythonRuntime:
             )
 
     def from_estimator(self, fitted: FittedEstimator) -> "PythonModel":
-        return _model_class().of(fitted.estimator, fitted.sample, fitted.unseen)
+        from sklearn.pipeline import Pipeline
+        from sklearn.preprocessing import FunctionTransformer
+
+        estimator = fitted.estimator
+        if fitted.prepare:
+            estimator = Pipeline([("prepare", FunctionTransformer(fitted.prepare)), ("model", estimator)])
+        return _model_class().of(estimator, fitted.sample, fitted.unseen)
 
     def relabel(self, model: "PythonModel", labels: Labels) -> "PythonModel":
         return model.relabelled(labels)
@@ -44,14 +50,16 @@ class PythonRuntime:
 
     def load(self, registry: Registry, version: str) -> "PythonModel":
         artifacts = {name: registry.artifact(version, name) for name in (MODEL, ESTIMATOR)}
-        return _model_class().load(version, artifacts, self.settings.trusted_types)
+        return _model_class().load(version, artifacts, self.settings.trusted_types, registry.code)
 
     def plan(self, model: "PythonModel", dialect: Dialect) -> Plan:
         return lookup_plan(model, dialect)
 
     def check(self, registry: Registry, package: Package["PythonModel"], rows: RealRows | None) -> None:
         """Loading makes the stored estimator repeat its answers, and no SQL computes any."""
-        _model_class().load(package.model.version, package.artifacts, self.settings.trusted_types)
+        _model_class().load(
+            package.model.version, package.artifacts, self.settings.trusted_types, registry.code
+        )
 
     def compute(
         self, registry: Registry, queries: Mapping[str, str], read: Callable[[str], Iterator[pa.Table]]

@@ -3,9 +3,8 @@
 import hashlib
 import json
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -13,39 +12,35 @@ import numpy as np
 import pandas as pd
 
 from insitu.errors import InsituError, ModelFileError, UnsupportedError
-from insitu.frames import Table, read_columns
+from insitu.frames import read_columns
 from insitu.ir import Column, Const, Graph, Input, Output
 from insitu.ir.evaluate import Values
 from insitu.ir.graph import Task
 from insitu.ir.roles import with_implied_roles
 from insitu.model import Model
+from insitu.model.compiler import describe
 from insitu.model.profile import Profile, profile_of
+from insitu.model.project_code import ProjectCode
 from insitu.model.relabel import Labels, changed_methods, changed_profile, output_changes
+from insitu.model.scorer import scored_rows
 from insitu.model.verification import compare
 from insitu.readers.extras import require
 from insitu.readers.outputs import Method, prediction_outputs
 from insitu.readers.values import Prediction, Target
 from insitu.registry.artifacts import ESTIMATOR, MODEL, Artifact
+from insitu.scoring.runtimes import python_inputs, stored_estimator
 
-_PROBE_ROWS = 50
 _TOLERANCE = 1e-6  # Another processor or BLAS adds up in another order.
-# Parts of scikit-learn's own estimators that skops leaves to the user to trust. They hold only numbers.
-_TRUSTED = (
-    "numpy.dtype",
-    "sklearn.calibration._",
-    "sklearn.compose._column_transformer._RemainderColsList",
-    "sklearn.gaussian_process.kernels.",
-    "sklearn.metrics._dist_metrics.",
-    "sklearn.neighbors._ball_tree.BallTree",
-    "sklearn.neighbors._kd_tree.KDTree",
-)
+# The rows that are scored one at a time, to see whether the project's code looks at other rows.
+_ROWS_TRIED_ALONE = 40
 
 
 @dataclass(frozen=True)
 class PythonModel:
     """An estimator with its inputs, outputs and profile. Each output's node only names the library's answer.
 
-    `probes` are made-up rows, on which a stored estimator must repeat its answers.
+    `probes` are made-up rows, on which a stored estimator must repeat its answers. `dtypes` has pandas's name
+    for each column's type in training.
     """
 
     estimator: Any
@@ -56,6 +51,7 @@ class PythonModel:
     outputs: tuple[Output, ...]
     profile: Profile | None
     probes: Mapping[str, list[Any]]
+    dtypes: Mapping[str, str] = field(default_factory=dict)
 
     runtime = "python"
     tolerance = _TOLERANCE
@@ -68,25 +64,43 @@ class PythonModel:
     def of(estimator: Any, sample: pd.DataFrame, unseen: pd.DataFrame) -> "PythonModel":
         """`sample` is what it was fitted on, and `unseen` the rows that give the profile of its outputs."""
         task, outputs, _ = _answers_of(estimator)
-        kinds: dict[str, Any] = {"object": "text", "category": "text", "bool": "boolean"}
-        table = Table(sample)
-        for name in filter(table.holds_times, table.names):
-            raise UnsupportedError(f"`runtime: python` reads no times. Derive numbers from '{name}' in SQL.")
-        inputs = tuple(Column(name, kinds.get(table.dtype(name), "number")) for name in table.names)
-        steps = [step for _, step in getattr(estimator, "steps", [("", estimator)])]
-        description = " > ".join(type(step).__name__ for step in steps)
-        # Each column is drawn apart, so that the probes are no real rows.
-        draw, values = np.random.default_rng(0), read_columns(table, inputs)
-        probes = {name: draw.choice(column, _PROBE_ROWS).tolist() for name, column in values[0].items()}
-        model = PythonModel(estimator, "", task, description, inputs, outputs, None, probes)
+        inputs, dtypes = python_inputs.inputs_of(sample), {str(n): str(t) for n, t in sample.dtypes.items()}
+        description = describe(estimator)
+        origin, definitions = stored_estimator.fingerprint(estimator)
+        values = read_columns(sample, inputs)
+        profile = profile_of(Graph(inputs, ()), *values)
+        probes = python_inputs.made_up_rows(inputs, values[0], profile)
+        model = PythonModel(estimator, "", task, description, inputs, outputs, None, probes, dtypes)
+        model._require_answers(sample.head(1000), tries_rows_alone=bool(definitions))
         answers = model.numbers(unseen)
         answered = ~np.isnan(answers[outputs[0].name])
         scores = profile_of(
             Graph((), outputs), {name: v[answered] for name, v in answers.items()}, answered.sum()
         )
-        model = replace(model, profile=replace(profile_of(model.graph, *values), outputs=scores.outputs))
-        with _storing(description):
-            return model._versioned(require("joblib").hash(estimator, "sha1"))
+        return replace(model, profile=replace(profile, outputs=scores.outputs))._versioned(origin)
+
+    def _require_answers(self, rows: pd.DataFrame, tries_rows_alone: bool) -> None:
+        """Raises an error unless some rows get an answer, and one that the rows beside them do not change."""
+        if (scored := rows[scored_rows(self.outputs, self.predict(rows))].reset_index(drop=True)).empty:
+            try:
+                self.estimator.predict(rows)
+                cause = "It takes them only in their original types."
+            except Exception as error:  # It may be the user's own code.
+                cause = f"It raised {type(error).__name__}: {str(error)[:300]}"
+            raise InsituError(f"{self.description} gives no answer for rows of {', '.join(rows)}. {cause}")
+        if tries_rows_alone and (results := self._call(scored)):
+            tried = scored.head(_ROWS_TRIED_ALONE)
+            together = {
+                name: way.pick(results[way.name])[: len(tried)] for name, way in self._methods.items()
+            }
+            alone = [self.predict(tried[row : row + 1]) for row in range(len(tried))]
+            joined = {name: np.concatenate([each[name] for each in alone]) for name in together}
+            # Rounding can settle a tie between neighbours differently, which is no fault of the code.
+            if compare(joined, together, _TOLERANCE).mismatches > 1:
+                raise UnsupportedError(
+                    f"{self.description} answers differently for a row alone than among other rows, so its "
+                    "scores would depend on the batch. Compute means, ranks and dummies in `fit`."
+                )
 
     def relabelled(self, labels: Labels) -> "PythonModel":
         outputs = tuple(
@@ -98,6 +112,10 @@ class PythonModel:
             self.profile, output_changes(self.task, self.outputs, labels)
         )
         return replace(self, outputs=outputs, profile=profile)._versioned(self.version)
+
+    def without_profile(self) -> "PythonModel":
+        """Returns the model for a sample that it was not fitted on, which says nothing about training."""
+        return replace(self, profile=None)._versioned(stored_estimator.fingerprint(self.estimator)[0])
 
     def _versioned(self, origin: str) -> "PythonModel":
         content = origin + json.dumps(self._signature, sort_keys=True)
@@ -121,64 +139,69 @@ class PythonModel:
         return changed_methods(methods, output_changes(task, own, labels))
 
     def artifacts(self) -> dict[str, Artifact]:
-        with _storing(self.description):
-            dumped = require("skops.io").dumps(self.estimator)
-        answers = {name: values.tolist() for name, values in self.predict(pd.DataFrame(self.probes)).items()}
         document = {
             "signature": self._signature,
+            "dtypes": self.dtypes,
+            "definitions": stored_estimator.fingerprint(self.estimator)[1],
             "probes": self.probes,
-            "answers": answers,
+            "answers": {name: values.tolist() for name, values in self._probe_answers().items()},
             "scikit-learn": require("sklearn").__version__,
         }
         model = replace(Artifact.packing(json.dumps(document).encode()), settings={"runtime": "python"})
-        return {MODEL: model, ESTIMATOR: Artifact.packing(dumped)}
+        return {MODEL: model, ESTIMATOR: Artifact.packing(stored_estimator.dump(self.estimator))}
 
     @staticmethod
-    def load(version: str, artifacts: Mapping[str, Artifact], trusted: Sequence[str]) -> "PythonModel":
+    def load(
+        version: str,
+        artifacts: Mapping[str, Artifact],
+        trusted: Sequence[str],
+        code: ProjectCode | None = None,
+    ) -> "PythonModel":
         """Loads a stored model. Its library may have changed, so it must repeat its recorded answers."""
         document, dumped = json.loads(artifacts[MODEL].unpacked()), artifacts[ESTIMATOR].unpacked()
-        skops, signature = require("skops.io"), _read_signature(document)
-        types = skops.get_untrusted_types(data=dumped)
-        if unknown := [name for name in types if name not in trusted and not name.startswith(_TRUSTED)]:
-            raise ModelFileError(
-                f"Version {version} holds types that skops does not trust: {', '.join(unknown)}. Loading "
-                "them runs their code. If you trust it, list them under the model's `trusted_types`."
-            )
+        definitions, signature = document.get("definitions", {}), _read_signature(document)
         try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")
-                model = PythonModel(
-                    skops.loads(dumped, trusted=types), version, probes=document["probes"], **signature
-                )
+            estimator = stored_estimator.load(version, dumped, definitions, code or ProjectCode(), trusted)
+            model = PythonModel(
+                estimator, version, probes=document["probes"], dtypes=document.get("dtypes", {}), **signature
+            )
             recorded = {
                 output.name: np.array(document["answers"][output.name], object if output.labels else float)
                 for output in model.outputs
             }
-            same = compare(recorded, model.predict(pd.DataFrame(document["probes"])), _TOLERANCE).ok
-            fault = None if same else "gives other answers than it did"
+            if compare(recorded, model._probe_answers(), _TOLERANCE).ok:
+                return model
+            fault = "gives other answers than it did"
+        except InsituError:
+            raise
         except Exception as error:
             fault = f"cannot be loaded ({type(error).__name__}: {error})"
-        if fault:
-            raise ModelFileError(
-                f"Version {version} was stored under scikit-learn {document['scikit-learn']}, and under "
-                f"{require('sklearn').__version__} it {fault}. Match its libraries, or train again."
-            )
-        return model
+        raise ModelFileError(
+            f"Version {version} was stored under scikit-learn {document['scikit-learn']}, and under "
+            f"{require('sklearn').__version__} it {fault}. Match its libraries"
+            f"{' and code' * bool(definitions)}, or train again."
+        )
 
     def predict(self, data: Any) -> dict[str, Values]:
         """Returns the outputs by name. A row that the library refuses has none."""
-        columns, rows = read_columns(data, self.inputs)
-        frame = pd.DataFrame(
-            {name: pd.Series(v, dtype=v.dtype).fillna(np.nan) for name, v in columns.items()}
-        )
-        answers = {output.name: np.full(rows, None if output.labels else np.nan) for output in self.outputs}
-        if not rows or self._answer(frame, np.arange(rows), answers):
-            return answers
+        return self._predict(python_inputs.plain_frame(read_columns(data, self.inputs)[0], self.inputs))
+
+    def _probe_answers(self) -> dict[str, Values]:
+        return self._predict(self._probe_frame)
+
+    @cached_property
+    def _probe_frame(self) -> pd.DataFrame:
+        return python_inputs.plain_frame(self.probes, self.inputs)
+
+    def _predict(self, frame: pd.DataFrame) -> dict[str, Values]:
+        answers = {each.name: np.full(len(frame), None if each.labels else np.nan) for each in self.outputs}
+        # A gap turns a column of integers into floats, which must not happen to the other rows.
+        left, gaps = python_inputs.changes_types(frame, self.dtypes), frame.isna()
+        if not left.all() and not self._answer(frame, np.flatnonzero(~left), answers):
+            left[:] = True
         # Rows with the same gaps are mostly refused together, which spares asking about each.
-        gaps, pending = frame.isna(), []
-        for group in gaps.groupby(list(gaps.columns)).indices.values():
-            if not self._refuses_gaps(gaps.iloc[group[0]]):
-                pending.append(group)
+        groups = gaps[left].groupby(list(gaps.columns)).groups.values()
+        pending = [group.to_numpy() for group in groups if not self._refuses_gaps(gaps.iloc[group[0]])]
         while pending:
             if not self._answer(frame, part := pending.pop(), answers) and len(part) > 1:
                 pending += np.array_split(part, min(len(part), 8))
@@ -196,40 +219,32 @@ class PythonModel:
         return answers
 
     def _refuses_gaps(self, gaps: pd.Series) -> bool:
-        whole = pd.DataFrame(self.probes).dropna().head(1)
+        whole = self._probe_frame.dropna().head(1)
         if whole.empty or not gaps.any():
             return False
-        with_gaps = whole.astype(dict.fromkeys(whole.select_dtypes(exclude="number"), object))
-        with_gaps.loc[:, gaps.to_numpy()] = np.nan
-        return self._call(whole) is not None and self._call(with_gaps) is None
+        with_gaps = whole.mask(gaps.to_numpy()[None])
+        return self._call(self._typed(whole)) is not None and self._call(self._typed(with_gaps)) is None
+
+    def _typed(self, frame: pd.DataFrame) -> pd.DataFrame:
+        return python_inputs.with_types(frame, self.dtypes)
 
     def _answer(self, frame: pd.DataFrame, rows: Values, answers: dict[str, Values]) -> bool:
-        results = self._call(frame.iloc[rows])
+        results = self._call(self._typed(frame.iloc[rows]))
         for name, method in self._methods.items() if results else ():
             answers[name][rows] = method.pick(results[method.name]).tolist()  # type: ignore[index]
         return results is not None
 
     def _call(self, frame: pd.DataFrame) -> dict[str, Any] | None:
+        """Returns each method's answers, or None if the estimator refuses one of the rows or drops it."""
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             try:
                 names = {method.name for method in self._methods.values()}
-                return {name: getattr(self.estimator, name)(frame) for name in names}
-            except ValueError:
+                # The user's own code may change the frame that it is given.
+                results = {name: getattr(self.estimator, name)(frame.copy()) for name in names}
+            except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError):
                 return None
-
-
-@contextmanager
-def _storing(description: str) -> Iterator[None]:
-    try:
-        yield
-    except InsituError:
-        raise
-    except Exception as error:
-        raise UnsupportedError(
-            f"{description} cannot be stored ({str(error)[:300]}). A stored estimator can hold only classes "
-            "and functions of installed packages. Move yours to one, or do that step in SQL."
-        ) from None
+        return results if len(results["predict"]) == len(frame) else None
 
 
 def _read_signature(document: Mapping[str, Any]) -> dict[str, Any]:
@@ -244,7 +259,7 @@ def _read_signature(document: Mapping[str, Any]) -> dict[str, Any]:
     return signature | {
         "inputs": tuple(Column(*column) for column in signature["inputs"]),
         "outputs": with_implied_roles(Graph((), tuple(named)), signature["task"]).outputs,
-        "profile": Profile.from_json(signature["profile"]),
+        "profile": signature["profile"] and Profile.from_json(signature["profile"]),
     }
 
 
@@ -276,6 +291,8 @@ def _prediction(estimator: Any) -> Prediction:
         return Prediction("outlier_detection", (Target(blank, (-1, 1), scores=(blank,)),))
     if is_regressor(estimator):
         return Prediction("regression", (Target(blank),))
-    last = estimator.steps[-1][1] if hasattr(estimator, "steps") else estimator
+    last = estimator
+    while hasattr(last, "steps"):
+        last = last.steps[-1][1]
     centres = getattr(last, "cluster_centers_", getattr(last, "means_", ()))
     return Prediction("clustering", (Target(blank, tuple(range(len(centres))) or None),))

@@ -94,7 +94,7 @@ def _job(
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """Returns the node's dbt config, and its job."""
     platform = PLATFORMS.get(dialect.name, PythonPlatform(is_remote=False))
-    code = _estimator_code(name, config, project)
+    code = _with_trusted_modules(_estimator_code(name, config, project), config, project)
     libraries = code.libraries | ({"skops"} if config.runtime == "python" else set())
     settings, first_cells = _dbt_config(role, config, platform, libraries)
     inputs = {"scoring": project.ref(config.input, ("models", name, "input"))}
@@ -124,6 +124,7 @@ def _job(
             "archive": None if platform.stages_archive else archive,
             "archive_digest": archive and _digest(insitu_archive()),
             "settings": json.dumps(given, default=str),
+            "estimator": config.train.estimator if config.train else None,
             "estimator_path": code.path,
             # Where dbt reads the project itself, a digest is enough for state:modified to see an edit.
             "files": pack(code.files) if platform.is_remote else _digest(pack(code.files)),
@@ -168,6 +169,16 @@ def _estimator_code(name: str, config: ModelConfig, project: Project) -> Estimat
     except InsituError as error:
         raise project.error(("models", name, "train", "estimator"), str(error)) from None
     return estimator_code(project.root, config.train.estimator.rpartition(":")[0])
+
+
+def _with_trusted_modules(code: EstimatorCode, config: ModelConfig, project: Project) -> EstimatorCode:
+    """Adds the project's modules that `trusted_types` names, which a registered estimator may need."""
+    for name in config.trusted_types:
+        if (project.root / (file := "/".join(name.split(".")[:-1]) + ".py")).is_file():
+            module = estimator_code(project.root, file)
+            code.files |= module.files
+            code.libraries |= module.libraries
+    return code
 
 
 def _digest(text: str) -> str:
