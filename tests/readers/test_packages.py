@@ -104,3 +104,53 @@ def test_optimal_bins_and_scorecards():
         MIXED, LABELS, metric_missing="empirical"
     )
     assert_conforms(scorecard, MIXED)
+
+
+TABLE = ROWS.drop(columns=["name", "review", "last_seen", "ordered"])
+
+
+def test_a_table_vectorizer_cleans_parses_and_encodes_each_column():
+    rows = TABLE.assign(city=TABLE.city.replace({"Paris": "N/A", "Zürich": " \t"}), same=1)
+    rows["signup"], rows["tier"] = (
+        rows.signup.dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo"),
+        rows.kids.astype("category"),
+    )
+    assert_conforms(require("skrub").TableVectorizer().fit(rows), rows, awkward=60)
+
+
+@pytest.mark.slow
+def test_skrubs_tabular_pipeline():
+    pipeline = (
+        require("skrub")
+        .tabular_pipeline("classifier")
+        .set_params(histgradientboostingclassifier__max_iter=10)
+    )
+    assert_conforms(pipeline.fit(TABLE, LABELS), TABLE, awkward=60)
+
+
+def test_a_table_vectorizer_names_each_column_whose_encoder_has_no_sql():
+    rows = ROWS[["age", "name", "review"]]
+    vectorizer = require("skrub").TableVectorizer(cardinality_threshold=5).fit(rows)
+    with pytest.raises(UnsupportedError, match=r"(?s)'name' \(StringEncoder\).*'review'.*high_cardinality"):
+        insitu.compile(vectorizer, rows)
+
+
+@pytest.mark.parametrize(
+    ("learners", "task"),
+    [
+        ("lgbm", "classification"),
+        ("xgboost", "regression"),
+        ("rf", "classification"),
+        *(
+            pytest.param(name, "classification", marks=pytest.mark.extended)
+            for name in ("catboost", "lrl1", "sgd", "extra_tree", "lgbm rf")
+        ),
+    ],
+)
+def test_flaml_with_its_own_preprocessing(learners, task):
+    rows = ROWS[["age", "plan", "visits", "active", "city", "signup"]].assign(same=1)
+    y = ROWS.balance if task == "regression" else np.asarray(LABELS).astype(str)
+    automl = require("flaml").AutoML()
+    settings = {"estimator_list": learners.split(), "ensemble": " " in learners, "eval_method": "holdout"}
+    automl.fit(rows.copy(), y, task=task, max_iter=3, n_jobs=1, verbose=0, seed=0, **settings)
+    assert_conforms(automl, rows, awkward=60)

@@ -16,8 +16,11 @@ from insitu.ir import Graph
 from insitu.ir.evaluate import Values
 from insitu.readers.outputs import Method
 from insitu.readers.packages.formulas import RESULTS, formula_answers
+from insitu.readers.packages.torch_networks import network_answers
 from insitu.readers.sklearn import library_answers
+from insitu.readers.sklearn.fitted import PIPELINES, pipeline_steps
 from insitu.readers.step import class_key
+from insitu.readers.values import Answers
 
 # Each costs a call to the library, which takes milliseconds even for one row.
 _REFUSED_ROWS_CHECKED = 25
@@ -71,8 +74,7 @@ class Library:
         with warnings.catch_warnings(), np.errstate(all="ignore"):
             warnings.simplefilter("ignore")
             rows = self.prepare(data) if self.prepare else data
-            is_formula = class_key(self.estimator) in RESULTS
-            callers = (formula_answers if is_formula else library_answers)(self.estimator, rows)
+            callers = _answers(self.estimator, rows)
             if callers is None:
                 return None
             wanted = {method.name for method in self.methods.values()}
@@ -80,6 +82,18 @@ class Library:
         return {
             name: way.pick(results[way.name]) for name, way in self.methods.items() if way.name in results
         }
+
+
+def _answers(estimator: Any, rows: Any) -> Answers | None:
+    if class_key(estimator) in RESULTS:
+        return formula_answers(estimator, rows)
+    last = estimator.steps[-1][1] if class_key(estimator) in PIPELINES else estimator
+    if class_key(last) != "torch.Module":
+        return library_answers(estimator, rows)
+    # A network has no `predict`, so a pipeline that ends in one has none either.
+    for _, transformer in pipeline_steps(estimator)[:-1] if last is not estimator else ():
+        rows = transformer.transform(rows)
+    return network_answers(last, rows)
 
 
 def _merged(

@@ -17,6 +17,7 @@ from insitu.readers.values import Frame, Prediction
 Transformer = Callable[[Any, Frame, "Step"], Frame]
 Predictor = Callable[[Any, Frame, "Step"], Prediction]
 Reader = TypeVar("Reader")
+Result = TypeVar("Result")
 
 # The classes of these libraries are read by their readers, and never traced.
 ESTIMATOR_LIBRARIES = frozenset(TESTED)
@@ -53,12 +54,28 @@ def _registrar(table: dict[type, Reader], estimator_class: type) -> Callable[[Re
     return register
 
 
+def each_or_refuse(readings: Iterable[Callable[[], Result]]) -> list[Result]:
+    """Reads steps that do not depend on each other. A refusal names every one that has no SQL."""
+    results, refusals = [], []
+    for read in readings:
+        try:
+            results.append(read())
+        except UnsupportedError as refusal:
+            refusals.append(refusal)
+    if refusals:
+        raise UnsupportedError("\n".join(map(str, refusals))) from refusals[0].__cause__
+    return results
+
+
 def class_key(estimator: object) -> str:
     """Returns a name such as "sklearn.StandardScaler".
 
     A subclass has its own key, since it may predict otherwise, unless it changes only how it is fitted.
+    All of PyTorch's networks share one key.
     """
     own = type(estimator)
+    if any((_library_of(cls), cls.__name__) == ("torch", "Module") for cls in own.__mro__):
+        return "torch.Module"
     at = next((n for n, cls in enumerate(own.__mro__) if _library_of(cls) in ESTIMATOR_LIBRARIES), 0)
     parent = own.__mro__[at]
     changed = {

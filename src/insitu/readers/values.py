@@ -84,7 +84,7 @@ def regression(
     values: Iterable[Node], margins: Iterable[Node] | None = None, quantiles: Sequence[float] = ()
 ) -> Prediction:
     values = list(values)
-    levels = list(map(float, quantiles)) if len(quantiles) == len(values) else [None] * len(values)
+    levels = [float(quantiles[at]) if len(quantiles) == len(values) else None for at in range(len(values))]
     rows = zip(values, values if margins is None else margins, levels, strict=True)
     targets = (Target(value, margins=(margin,), quantile=level) for value, margin, level in rows)
     return Prediction("regression", tuple(targets))

@@ -7,13 +7,14 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from insitu.errors import InsituError
+from insitu.errors import InsituError, UnsupportedError
 from insitu.frames import Table, is_sparse
 from insitu.ir import Column, Graph, Input, Level, Node, Output, Trees, rewrite, walk
 from insitu.ir.consistency import check_consistency, text_inputs
 from insitu.ir.graph import ColumnKind, Task
 from insitu.ir.terms import Terms
 from insitu.readers import boosters, packages, sklearn
+from insitu.readers.later_refusals import refusals_after
 from insitu.readers.outputs import Method, feature_outputs, margin_outputs, prediction_outputs
 from insitu.readers.preparation import Preparation, prepared_for_names, read_preparation
 from insitu.readers.step import Reading, Step
@@ -48,7 +49,14 @@ def read_model(
     frame, preparation, reading.table = raw, None, table
     if prepare is not None:
         known = sklearn.input_columns(model, Table(prepared_for_names(prepare, sample)).names)
-        frame, preparation = read_preparation(prepare, known if isinstance(known, list) else None, raw, step)
+        try:
+            frame, preparation = read_preparation(
+                prepare, known if isinstance(known, list) else None, raw, step
+            )
+        except UnsupportedError as refusal:
+            read = Step.transform if _is_transformer(model, reading) else Step.predict
+            later = refusals_after(prepare, raw, step, lambda frame, step: read(step, model, frame))
+            raise UnsupportedError("\n".join([str(refusal), *(later or ())])) from None
     margins: list[Output] = []
     if _is_transformer(model, reading):
         task: Task = "transformation"

@@ -34,6 +34,9 @@ FAMILIES = {
     "interpret": "additive",
     "optbinning": "binning",
     "statsmodels": "formulas",
+    "skrub": "table_vectorizer",
+    "FLAML": "automl",
+    "PyTorch": "torch_networks",
 }
 
 
@@ -42,7 +45,8 @@ def support_table():
     classes = {family: {} for family in FAMILIES}
     for key, reader in [*TRANSFORMERS.items(), *PREDICTORS.items()]:
         library, _, name = key.partition(".")
-        if library != "insitu":
+        is_inner_step = library in ("skrub", "flaml") and name not in ("AutoML", "Cleaner", "TableVectorizer")
+        if library != "insitu" and not is_inner_step:
             module = next(part for part in reversed(reader.__module__.split(".")) if part in family_of)
             classes[family_of[module]][f"`{key if library == 'imblearn' else name}`"] = None
     rows = [f"| {family} | {', '.join(names)} |\n" for family, names in classes.items()]

@@ -9,16 +9,18 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from sklearn.ensemble import VotingClassifier
 from sklearn.linear_model import LogisticRegression
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
+from sklearn.svm import SVC
 
 import insitu
 from insitu.errors import InsituError, UnsupportedError
 from insitu.frames import Table
 from insitu.model.verification import compare
 from tests.conformance import run_on_engine
-from tests.harness.engine import require
 from tests.readers.tracing.customers import churned, customers
 
 FORMAT_2 = Path(__file__).parents[2] / "compiler" / "saved" / "format_2.json"
@@ -130,8 +132,38 @@ def test_a_sample_may_hold_its_columns_in_other_types(rows):
     assert insitu.compile(fitted, rows, prepare=prepare).verify(rows)
 
 
-def test_a_transformer_that_cannot_be_traced_is_refused_by_name():
-    rows = ROWS[["age", "plan"]]
-    with pytest.raises(UnsupportedError, match="Cannot compile TableVectorizer") as refusal:
-        insitu.compile(require("skrub").TableVectorizer().fit(rows), rows)
-    assert "Traced" not in str(refusal.value)
+def _centred_and_ranked(rows):
+    rows["age"] = rows.age - rows.age.mean()
+    rows["balance"] = rows.groupby("kids").balance.transform("max")
+    return rows.assign(visits=rows.visits.rank()).fillna(0)
+
+
+def _sorted_within_rows(rows):
+    return np.sort(rows, axis=1)
+
+
+@pytest.mark.parametrize("as_prepare", [False, True])
+def test_a_refusal_lists_every_line_and_step_that_has_no_sql(as_prepare):
+    rows, first = ROWS[["age", "balance", "visits", "kids"]], FunctionTransformer(_centred_and_ranked)
+    members = [("near", KNeighborsClassifier()), ("fine", LogisticRegression()), ("kernel", SVC())]
+    steps = [first, StandardScaler(), FunctionTransformer(_sorted_within_rows), VotingClassifier(members)]
+    fitted = make_pipeline(*steps).fit(rows.copy(), churned(ROWS))
+    with pytest.raises(UnsupportedError) as refusal:
+        insitu.compile(fitted[as_prepare:], rows, prepare=_centred_and_ranked if as_prepare else None)
+    causes = ["`mean`", "`groupby`", "`rank`", "`numpy.sort`", "KNeighborsClassifier", "kernel' (SVC)"]
+    lines = str(refusal.value).splitlines()
+    assert len(lines) == len(causes), lines
+    assert all(cause in line for cause, line in zip(causes, lines, strict=True)), lines
+
+
+@pytest.mark.parametrize("zone", ["America/New_York", "Australia/Lord_Howe", "Asia/Kathmandu"])
+def test_the_parts_of_a_time_are_those_of_its_zone(zone):
+    def prepare(d):
+        local, berlin = d.at_.dt, d.at_.dt.tz_convert("Europe/Berlin").dt
+        parts = [local.hour, local.minute, local.day, local.isocalendar().week, berlin.hour]
+        return pd.concat([*parts, d.at_.apply(lambda time: time.weekday())], axis=1).to_numpy(float)
+
+    # Each half hour around the changes of clocks in spring, and the last microsecond before each.
+    times = pd.date_range("2024-03-09", "2024-04-08", freq="30min", tz="UTC").as_unit("us")
+    rows = pd.DataFrame({"at_": times.append(times - pd.Timedelta(1, "us")).tz_convert(zone)})
+    assert insitu.compile(FunctionTransformer(prepare).fit(rows), rows[:50]).verify(rows)

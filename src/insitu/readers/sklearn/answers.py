@@ -9,7 +9,7 @@ import numpy as np
 from insitu.frames import Table, dense, is_gap, take_rows
 from insitu.readers import boosters
 from insitu.readers.sklearn.fitted import is_transformer
-from insitu.readers.sklearn.groups import PerGroup, all_labels
+from insitu.readers.sklearn.groups import OTHER_GROUPS, PerGroup, all_labels
 from insitu.readers.sklearn.targets import plain_labels
 from insitu.readers.step import class_key
 from insitu.readers.values import Answers
@@ -38,7 +38,7 @@ def _answers_per_group(groups: PerGroup, data: Any) -> Answers | None:
     models = {None if is_gap(key) else key: model for key, model in groups.models.items()}
     rows_of: dict[Any, list[int]] = {}
     for row, key in enumerate(table.objects(groups.by)):
-        rows_of.setdefault(key, []).append(row)
+        rows_of.setdefault(key if key in models else OTHER_GROUPS, []).append(row)
     answers = {}
     for key, rows in rows_of.items():
         own = _columns(take_rows(data, np.array(rows)), groups.positions_for(models[key], table.names))

@@ -1,22 +1,25 @@
 """Steps that arrange other steps: Pipeline, ColumnTransformer, FeatureUnion and plain wrappers."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from insitu.errors import UnsupportedError
+from insitu.readers.later_refusals import refusals_after
 from insitu.readers.sklearn.arrays import pick, side_by_side, stored, unchecked_floats
 from insitu.readers.sklearn.fitted import SEARCHES, gives_data_frames, pipeline_steps
 from insitu.readers.sklearn.targets import labels_of
-from insitu.readers.step import Step, class_key
+from insitu.readers.step import Result, Step, class_key, each_or_refuse
 from insitu.readers.values import Frame, Prediction
+
+Steps = Sequence[tuple[str, Any]]
 
 
 def transform_pipeline(pipeline: Any, frame: Frame, step: Step) -> Frame:
-    steps = pipeline_steps(pipeline)
-    return _through(steps, len(steps), frame, step)
+    return _through(pipeline_steps(pipeline), frame, step, lambda frame, _: frame)
 
 
 def predict_pipeline(pipeline: Any, frame: Frame, step: Step) -> Prediction:
@@ -24,18 +27,29 @@ def predict_pipeline(pipeline: Any, frame: Frame, step: Step) -> Prediction:
     if not steps:
         step.refuse("it has no step that predicts", "End the pipeline with a fitted model")
     name, predictor = steps[-1]
-    return step.predict(predictor, _through(steps, len(steps) - 1, frame, step), name)
+    return _through(
+        steps[:-1], frame, step, lambda frame, step: step.predict(predictor, frame, name), steps[-1:]
+    )
 
 
-def _through(steps: Sequence[tuple[str, Any]], count: int, frame: Frame, step: Step) -> Frame:
-    """Reads the first `count` steps. A refusal also names the later steps that have no reader."""
-    for position, (name, transformer) in enumerate(steps[:count]):
+def _through(
+    steps: Steps, frame: Frame, step: Step, finish: Callable[[Frame, Step], Result], last: Steps = ()
+) -> Result:
+    """Reads the steps, and then calls `finish`, which reads `last`. A refusal names the later faults too."""
+    for position, (name, transformer) in enumerate(steps):
         try:
             frame = step.transform(transformer, frame, name)
         except UnsupportedError as refusal:
-            later = _without_readers(steps[position + 1 :], step)
+            rest = steps[position + 1 :]
+            later = refusals_after(
+                getattr(transformer, "transform", None),
+                frame,
+                step,
+                partial(_through, rest, finish=finish, last=last),
+            )
+            later = list(_without_readers([*rest, *last], step)) if later is None else later
             raise UnsupportedError("\n".join([str(refusal), *later])) from refusal.__cause__
-    return frame
+    return finish(frame, step)
 
 
 def _without_readers(steps: Sequence[tuple[Any, ...]], step: Step) -> Iterator[str]:
@@ -67,15 +81,7 @@ def read_feature_union(union: Any, frame: Frame, step: Step) -> Frame:
 
 
 def _read_blocks(parent: Any, parts: Sequence[tuple[str, Any, Frame]], step: Step) -> list[Frame]:
-    blocks, refusals = [], []
-    for name, transformer, frame in parts:
-        try:
-            blocks.append(_read_block(parent, name, transformer, frame, step))
-        except UnsupportedError as refusal:
-            refusals.append(str(refusal))
-    if refusals:
-        raise UnsupportedError("\n".join(refusals))
-    return blocks
+    return each_or_refuse(partial(_read_block, parent, *part, step) for part in parts)
 
 
 def _read_block(parent: Any, name: str, transformer: Any, frame: Frame, step: Step) -> Frame:

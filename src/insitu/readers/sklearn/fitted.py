@@ -58,6 +58,8 @@ def fitted_columns(model: Any, sample_names: Sequence[str] | None = None) -> lis
     """The names of the columns that a model was fitted on, or else their number."""
     if class_key(model) in boosters.PREDICTORS:
         return boosters.input_columns(model, sample_names)
+    if class_key(model) == "flaml.AutoML":  # It lists the columns that its own preprocessing gives.
+        return None
     if (first := _first_reader_of_input(model)) is not None:
         return fitted_columns(first, sample_names)
     if (names := getattr(model, "feature_names_in_", None)) is not None:

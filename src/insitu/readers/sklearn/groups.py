@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from numbers import Real
 from typing import Any
 
@@ -15,10 +16,15 @@ from insitu.readers.sklearn.fitted import fitted_columns, is_transformer
 from insitu.readers.step import Step
 from insitu.readers.values import Frame, Prediction, Target
 
+OTHER_GROUPS = ...
+
 
 @dataclass(frozen=True)
 class PerGroup:
-    """`models` maps each value of the column `by` to its model. The key None serves rows where it is NULL."""
+    """`models` maps each value of the column `by` to its model.
+
+    The key None serves rows where the column is NULL, and the key `...` all rows that have no other model.
+    """
 
     by: str
     models: Mapping[Any, Any]
@@ -42,17 +48,22 @@ def read_per_group(groups: PerGroup, frame: Frame, step: Step) -> Prediction:
     if groups.by not in names:
         step.refuse(f"the sample has no column {groups.by!r}", "Pass a sample that holds the group's column")
     level = Level((frame.nodes[names.index(groups.by)],), _keys(groups, step))
-    step.reject(lookup(level, {level.other: 1}, default=0), "unseen")
-    listed = iter(range(1, level.other))
-    positions = [level.missing if is_gap(key) else next(listed) for key in groups.models]
+    if OTHER_GROUPS not in groups.models:
+        step.reject(lookup(level, {level.other: 1}, default=0), "unseen")
+    listed, has_null = iter(range(1, level.other)), any(map(is_gap, groups.models))
+    others = [level.other] + [level.missing] * (not has_null)
+    positions = [
+        others if key is OTHER_GROUPS else [level.missing if is_gap(key) else next(listed)]
+        for key in groups.models
+    ]
     predictions = []
     for position, (key, model) in zip(positions, groups.models.items(), strict=True):
         if is_transformer(model):
             step.refuse(f"the model for {key!r} only transforms", "Give each group a model that predicts")
-        own = lookup(level, {position: 1}, default=0)
+        own = lookup(level, dict.fromkeys(position, 1), default=0)
         columns = pick(frame, groups.positions_for(model, names))
         predictions.append(_only_for(own, replace(step, only_when=own).predict(model, columns, str(key))))
-    if level.missing not in positions:
+    if not has_null and OTHER_GROUPS not in groups.models:
         step.reject(lookup(level, {level.missing: 1}, default=0), "null")
     if len({_shape(prediction) for prediction in predictions}) > 1:
         step.refuse("its models give different kinds of answer", "Give every group the same kind of model")
@@ -61,8 +72,8 @@ def read_per_group(groups: PerGroup, frame: Frame, step: Step) -> Prediction:
 
 
 def _keys(groups: PerGroup, step: Step) -> tuple[str, ...] | tuple[float, ...]:
-    keys = [key for key in groups.models if not is_gap(key)]
-    if not groups.models or len(groups.models) > len(keys) + 1:
+    keys = [key for key in groups.models if key is not OTHER_GROUPS and not is_gap(key)]
+    if not groups.models or sum(map(is_gap, groups.models)) > 1:
         step.refuse("it has no models, or two for NULL", "Map each group to one fitted model")
     if all(isinstance(key, str) for key in keys):
         return tuple(map(str, keys))
@@ -123,7 +134,7 @@ def all_labels(label_sets: Sequence[Sequence[Label]]) -> tuple[Label, ...]:
     return tuple(sorted({label for labels in label_sets for label in labels}))
 
 
-def _merge(level: Level, positions: Sequence[int], targets: Sequence[Target], step: Step) -> Target:
+def _merge(level: Level, positions: Sequence[list[int]], targets: Sequence[Target], step: Step) -> Target:
     def merged(part: Callable[[Target], Sequence[Node]]) -> tuple[Node, ...]:
         parts = [part(target) for target in targets]
         if len(set(map(len, parts))) > 1:
@@ -155,7 +166,7 @@ def _relabelled(target: Target, labels: tuple[Label, ...]) -> Target:
     return Target(value, labels, probabilities)
 
 
-def _choose(level: Level, positions: Sequence[int], nodes: Sequence[Node]) -> Node:
+def _choose(level: Level, positions: Sequence[list[int]], nodes: Sequence[Node]) -> Node:
     """By halves, so that a thousand groups nest ten deep."""
     if len(nodes) == 1:
         return nodes[0]
@@ -163,4 +174,4 @@ def _choose(level: Level, positions: Sequence[int], nodes: Sequence[Node]) -> No
     first, second = (
         _choose(level, positions[part], nodes[part]) for part in (slice(half), slice(half, None))
     )
-    return op("if", lookup(level, dict.fromkeys(positions[:half], 1), default=0), first, second)
+    return op("if", lookup(level, dict.fromkeys(chain(*positions[:half]), 1), default=0), first, second)

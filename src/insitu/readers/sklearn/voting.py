@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,14 +11,15 @@ from insitu.ir import Node, op
 from insitu.ir.functions import ordered_sum
 from insitu.readers.sklearn.arrays import numbered, side_by_side
 from insitu.readers.sklearn.targets import by_probability, labels_of, only_target, predicted_number, response
-from insitu.readers.step import Step
+from insitu.readers.step import Step, each_or_refuse
 from insitu.readers.values import Frame, Prediction, Target, classification, regression
 
 
 def _read_members(model: Any, frame: Frame, step: Step) -> dict[str, Target]:
     names = [name for name, member in model.estimators if member != "drop"]
     pairs = zip(names, model.estimators_, strict=True)
-    return {name: only_target(step.predict(member, frame, name), step) for name, member in pairs}
+    predictions = each_or_refuse(partial(step.predict, member, frame, name) for name, member in pairs)
+    return {name: only_target(each, step) for name, each in zip(names, predictions, strict=True)}
 
 
 def _average(values: Sequence[Node], weights: Sequence[float] | None) -> Node:

@@ -11,6 +11,7 @@ from insitu.readers.tracing import conversions, texts, times
 from insitu.readers.tracing.blocks import Block, StandIn, attempt, real_of, typed_like
 from insitu.readers.tracing.state import call_with, current, refuse
 from insitu.readers.tracing.values import Value, constant, is_missing, tabulated, where
+from insitu.readers.tracing.zones import wall_clock
 
 Wrap = Callable[[Block], Any]
 
@@ -149,7 +150,7 @@ class TracedTimes(_Accessor):
             function = (times.METHODS if callable(real) else times.PROPERTIES).get(kind, {}).get(name)
             if function is None:
                 refuse(f"`dt.{name}` has no SQL form")
-            return call_with(f"dt.{name}", function, times.in_utc(value), *arguments, **options)
+            return call_with(f"dt.{name}", function, times.as_read_by(name, value), *arguments, **options)
 
         if not callable(real):
             return self._result(real, compute)
@@ -159,17 +160,20 @@ class TracedTimes(_Accessor):
 
     def isocalendar(self) -> Any:
         def part(position: int) -> Callable[[Value], Value]:
-            return lambda value: times.iso_calendar(times.in_utc(value))[position]
+            return lambda value: times.iso_calendar(wall_clock(value))[position]
 
         return self._result(self._block.real.dt.isocalendar(), *map(part, range(3)))
 
     def tz_localize(self, tz: Any) -> Any:
         def relabelled(value: Value) -> Value:
             if str(tz) not in ("None", "UTC"):
-                refuse(f"it reads times as those of the zone {tz}. Convert the column upstream")
-            return value.holding(times.in_utc(value))
+                refuse(f"it reads times as those of the zone {tz}. Read them as UTC, and use `tz_convert`")
+            return value.holding(wall_clock(value))
 
         return self._result(self._block.real.dt.tz_localize(tz), relabelled)
+
+    def tz_convert(self, tz: Any) -> Any:
+        return self._result(self._block.real.dt.tz_convert(tz), lambda value: value)
 
 
 class TracedCategories(_Accessor):

@@ -137,12 +137,12 @@ class TracedScalar(StandIn):
         if value.kind in times.METHODS:
             methods = times.METHODS[value.kind]
             if part := times.PROPERTIES[value.kind].get(name):
-                compute = partial(TracedScalar, part(times.in_utc(value)))
+                compute = partial(TracedScalar, part(times.as_read_by(name, value)))
                 return (lambda: compute(example())) if callable(example) else compute(example)
         if name not in methods:
             refuse(f"`{name}` has no SQL form")
         return lambda *given, **options: _scalar(
-            methods[name](times.in_utc(value), *map(_plain, given), **options)
+            methods[name](times.as_read_by(name, value), *map(_plain, given), **options)
         )
 
     def _text(self) -> Node:

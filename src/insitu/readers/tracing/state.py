@@ -118,6 +118,8 @@ class Trace:
     rows_with_each_level: set[int] = field(default_factory=set)
     # Conditions for the made-up rows that the real code is not to be tried on.
     untried: list[Node] = field(default_factory=list)
+    # Calls that have no SQL, past which the code ran on with their real results, to find any others.
+    problems: list[Untraceable] = field(default_factory=list)
     # The user's functions, each with its copy for tracing.
     copies: dict[Any, Any] = field(default_factory=dict)
     # The tests of all rows that this run has made, and by position the error that each is known to guard.
@@ -171,7 +173,7 @@ class Trace:
         error.
         """
         while True:
-            self._tests, self.rejections, self.step.reading.checks[:] = [], [], []
+            self._tests, self.rejections, self.problems, self.step.reading.checks[:] = [], [], [], []
             try:
                 return code()
             except Exception as error:

@@ -14,6 +14,7 @@ from insitu.readers.tracing.patterns import rewritten
 from insitu.readers.tracing.state import current, refuse
 from insitu.readers.tracing.texts import extracted, sliced
 from insitu.readers.tracing.values import Value, constant, flag, text, text_op
+from insitu.readers.tracing.zones import has_zone, wall_clock
 
 SECOND, DAY = 1e6, 86_400e6
 # The calendar repeats every 400 years. Every engine has the dates of those that begin with 1900.
@@ -174,11 +175,11 @@ METHODS: dict[str, dict[str, Callable[..., Value]]] = {
 }
 
 
-def in_utc(value: Value) -> Node:
-    """Returns a column's node, unless its parts would be those of another zone."""
-    if (zone := getattr(value.dtype, "tz", None)) and str(zone) != "UTC":
-        refuse(f"it reads the parts of a time in the zone {zone}. Convert the column to local time upstream")
-    return value.node
+def as_read_by(name: str, value: Value) -> Node:
+    """Returns the time that the property or method of this name reads, which is the local one."""
+    if has_zone(value) and name in ("normalize", "floor"):
+        refuse(f"`{name}` rounds a time in the zone {value.dtype.tz}. Call `tz_localize(None)` before it")
+    return wall_clock(value)
 
 
 def from_parts(parts: dict[str, Node]) -> tuple[Node, Node]:

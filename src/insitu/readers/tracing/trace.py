@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,8 @@ from insitu.readers.values import Frame
 
 _REMEDY = "Use the operations in docs/models.md, do this in SQL upstream, or score with `runtime: python`"
 
+Restated = Callable[[Any, Any], Any]
+
 
 @dataclass(frozen=True)
 class TracedCode:
@@ -37,22 +40,32 @@ class TracedCode:
 
 
 def trace(
-    function: Callable[[Any], Any], frame: Frame, step: Step, wanted: Sequence[str] | None = None
+    function: Callable[[Any], Any],
+    frame: Frame,
+    step: Step,
+    wanted: Sequence[str] | None = None,
+    *,
+    restated: Restated | None = None,
 ) -> TracedCode:
     """Traces a function of the frame.
 
-    `wanted` are the columns of its result that are read, if they are known.
+    `wanted` are the columns of its result that are read, if they are known. For a library's code that cannot
+    be traced, `restated(pandas, rows)` is traced instead, and is confirmed against the function.
     """
     with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
         try:
-            return _trace(function, frame, step, wanted)
+            return _trace(function, frame, step, wanted, restated)
         except Untraceable as problem:
             cause = str(problem)
     step.refuse(cause, _REMEDY)
 
 
 def _trace(
-    function: Callable[[Any], Any], frame: Frame, step: Step, wanted: Sequence[str] | None
+    function: Callable[[Any], Any],
+    frame: Frame,
+    step: Step,
+    wanted: Sequence[str] | None,
+    restated: Restated | None,
 ) -> TracedCode:
     columns, has_sample, place = (
         trial_columns(frame, step),
@@ -67,12 +80,17 @@ def _trace(
     )
     state = Trace(replace(step, reading=reading, only_when=None), len(columns), has_sample)
     with state.active():
-        result = state.run(lambda: rebound(function)(Traced(typed_like(as_given(columns, frame), inputs))))
-        block = _result_block(result, wanted, place)
+        try:
+            code = partial(restated, rebound(pd)) if restated else rebound(function)
+            result = state.run(lambda: code(Traced(typed_like(as_given(columns, frame), inputs))))
+            block = _result_block(result, wanted, place)
+        except Untraceable as problem:
+            raise _joined(state.problems, [problem]) from None
     rejections = _rejections_in_force(state, block)
     roots = [value.node for value in block.values] + [rejection.condition for rejection in rejections]
-    if problems := dict.fromkeys(str(node.problem) for node in walk(roots) if isinstance(node, Unknown)):
-        raise Untraceable(".\nAlso ".join(problems), place=None)
+    unknown = [node.problem for node in walk(roots) if isinstance(node, Unknown)]
+    if state.problems or unknown:
+        raise _joined(state.problems, unknown)
     by_label = block.is_frame and (state.dummies or wanted is not None)
     Confirmation(
         lambda rows: function(as_given(rows, frame)),
@@ -91,6 +109,13 @@ def _trace(
     )
     level_rows = as_given(columns.iloc[sorted(state.rows_with_each_level)], frame) if state.dummies else None
     return TracedCode(_placed(block, rejections, state, frame, step), level_rows)
+
+
+def _joined(noted: Sequence[Untraceable], others: Sequence[Untraceable]) -> Untraceable:
+    """Lists the problems. One on the line of a noted problem most likely follows from that."""
+    places = {problem.place for problem in noted}
+    problems = [*noted, *(problem for problem in others if problem.place not in places)]
+    return Untraceable(".\nAlso ".join(dict.fromkeys(map(str, problems))), place=None)
 
 
 def _input(name: str, column: Any) -> Value:

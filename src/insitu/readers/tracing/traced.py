@@ -4,6 +4,7 @@ import ast
 import operator
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,11 +14,19 @@ from insitu.frames import is_sparse
 from insitu.ir import Node, op
 from insitu.readers.tracing import methods, scalars, summaries
 from insitu.readers.tracing.accessors import ACCESSORS
-from insitu.readers.tracing.blocks import Block, StandIn, TracedBlock, blocks_in, real_of
+from insitu.readers.tracing.blocks import (
+    Block,
+    StandIn,
+    TracedBlock,
+    blocks_in,
+    real_of,
+    typed_like,
+    width_of,
+)
 from insitu.readers.tracing.functions import FUNCTIONS, SUMMARY_FUNCTIONS
 from insitu.readers.tracing.indexing import Indexer, get_item, set_item, write_through
-from insitu.readers.tracing.state import OTHER_ROWS, call_with, current, refuse
-from insitu.readers.tracing.values import truth
+from insitu.readers.tracing.state import OTHER_ROWS, Unknown, Untraceable, call_with, current, refuse
+from insitu.readers.tracing.values import Value, truth
 
 # These say nothing about the values, so the real object answers.
 _DESCRIPTIONS = {"columns", "index", "shape", "ndim", "size", "name", "empty", "keys", "info"}
@@ -215,13 +224,14 @@ def _become(x: Traced, changed: Block) -> None:
 
 
 def _call(x: Traced, name: str, /, *arguments: Any, inplace: bool = False, **options: Any) -> Any:
+    run = partial(getattr(x.insitu_real, name), *real_of(arguments), **real_of(options))
     if name in summaries.SUMMARIES and not _is_along_rows(x, arguments, options):
-        return _over_all_rows(x, name)
+        return _over_all_rows(x, name, run)
     if name not in methods.METHODS:
-        methods.refuse_by_name(name)
+        return methods.refuse_by_name(name) if inplace else _unfollowed(name, run)
     if options.get("method"):
         refuse(f"`{name}` with a method: {OTHER_ROWS}")
-    real = getattr(x.insitu_real, name)(*real_of(arguments), **real_of(options))
+    real = run()
     result = call_with(name, methods.METHODS[name], real, x, *arguments, **options)
     return _become(x, result) if inplace else Traced(result)
 
@@ -230,10 +240,27 @@ def _is_along_rows(x: Traced, arguments: Any, options: dict[str, Any]) -> bool:
     return x.insitu_real.ndim == 2 and options.get("axis", arguments[0] if arguments else 0) in _ALONG_ROWS
 
 
-def _over_all_rows(x: Traced, name: str) -> TracedAnyRow:
+def _unfollowed(name: str, run: Callable[[], Any]) -> Any:
+    """Notes a call that has no SQL, and goes on with its real result, so that one refusal lists them all."""
+    try:
+        methods.refuse_by_name(name)
+    except Untraceable as problem:
+        current().problems.append(problem)
+    try:
+        real = run()
+    except Exception:
+        raise current().problems[-1] from None
+    if isinstance(real, pd.DataFrame | pd.Series | np.ndarray) and real.shape[:1] == (current().rows,):
+        return Traced(
+            typed_like(real, [Value(Unknown((), current().problems[-1]), "unknown")] * width_of(real))
+        )
+    return real
+
+
+def _over_all_rows(x: Traced, name: str, run: Callable[[], Any]) -> Any:
     block = x.insitu_block
     if name not in ("any", "all", "sum") or any(value.dtype.kind != "b" for value in block.values):
-        methods.refuse_by_name(name)
+        return _unfollowed(name, run)
     tests = [op("not", truth(value)) if name == "all" else truth(value) for value in block.values]
     met = op("or", 0, *tests)
     return TracedAnyRow(
@@ -247,11 +274,12 @@ def call_function(function: Any, arguments: Any, options: dict[str, Any]) -> Any
     shown = f"{getattr(function, '__module__', 'numpy').partition('.')[0]}.{name}"
     if function in (np.shape, np.ndim, np.size) or name.startswith("is_"):
         return function(*real_of(arguments), **options)
+    run = partial(function, *real_of(arguments), **real_of(options))
     if function in SUMMARY_FUNCTIONS and not _is_along_rows(arguments[0], arguments[1:], options):
-        return _over_all_rows(arguments[0], name)
+        return _over_all_rows(arguments[0], name, run)
     if function not in FUNCTIONS:
-        methods.refuse_by_name(shown)
-    real = function(*real_of(arguments), **real_of(options))
+        return _unfollowed(shown, run)
+    real = run()
     if (
         function in (np.array, np.asarray, np.vstack, np.stack)
         and real.shape[0] != current().rows == real.shape[-1]
