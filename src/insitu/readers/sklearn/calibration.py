@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from insitu.ir import Const, Node, Op, TreeOutput, op
+from insitu.ir import Const, Label, Node, Op, TreeOutput, op
 from insitu.ir.functions import MISSING, clip, ordered_sum, softmax
 from insitu.readers.sklearn.arrays import floats, library_is_at_least, numbered
 from insitu.readers.sklearn.piecewise import interpolate
@@ -42,13 +42,21 @@ def predict_isotonic(model: Any, frame: Frame, step: Step) -> Prediction:
 
 def read_calibrated(model: Any, frame: Frame, step: Step) -> Prediction:
     labels = labels_of(model.classes_, step)
-    folds = [_read_fold(fold, frame, step) for fold in model.calibrated_classifiers_]
+    bases, folds = [], []
+    for fold in model.calibrated_classifiers_:
+        bases.append(only_target(step.predict(fold.estimator, frame, "estimator"), step))
+        folds.append(_read_fold(fold, bases[-1], step))
     means = [ordered_sum(chances) / len(folds) for chances in zip(*folds, strict=True)]
-    return classification(by_probability(means, labels))
+    return classification(by_probability(means, labels, _mean_margins(bases, labels)))
 
 
-def _read_fold(fold: Any, frame: Frame, step: Step) -> Sequence[Node]:
-    target = only_target(step.predict(fold.estimator, frame, "estimator"), step)
+def _mean_margins(bases: Sequence[Target], labels: tuple[Label, ...]) -> list[Node]:
+    """Reasons explain the base models. A fold that lacked a class has too few scores, and is left out."""
+    whole = [base.margins for base in bases if base.margins and len(base.labels or ()) == len(labels)]
+    return [ordered_sum(margins) / len(whole) for margins in zip(*whole, strict=True)]
+
+
+def _read_fold(fold: Any, target: Target, step: Step) -> Sequence[Node]:
     scores = _calibrators_input(fold, target, step)
     if fold.method == "temperature":
         logits = [-scores[0], scores[0]] if len(scores) == 1 else scores

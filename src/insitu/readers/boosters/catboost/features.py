@@ -50,7 +50,8 @@ class _Builder:
         level, positions = self.combined[_identity(counter)]
         table = np.full(level.missing, float(counter.unseen_bin))
         table[positions] = counter.bins[self.known[_identity(counter)][1]]
-        return lookup_from_table(level, table)
+        # A counter that is the same for every level still counts for its columns in CatBoost's SHAP values.
+        return lookup_from_table(level, table) if np.ptp(table) else lookup(level, {}, default=table[0])
 
     def _used_levels(self) -> dict[int, Indices]:
         """The sample may hold levels that the model never met. Those stay out of the SQL."""
