@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self, get_args
 from pydantic import BeforeValidator, ConfigDict, Field, TypeAdapter, model_validator
 from pydantic_core import PydanticCustomError
 
+from insitu.explain.settings import Reasons
 from insitu.monitoring.metrics.catalog import EXAMPLE_NAMES, find_metric
 from insitu.section import Names, Section, Text, suggestion
 
@@ -117,15 +118,6 @@ class Monitor(Section):
         if self.expect.limits and not self.labels:
             raise ValueError("`expect` needs true outcomes; add `labels`")
         return self
-
-
-class Reasons(Section):
-    """Each input's contribution to a row's score, and the largest of them."""
-
-    top: Annotated[int, Field(ge=1, le=20)] = 3
-    """How many reasons to name for each row."""
-    direction: Literal["any", "up", "down"] = "any"
-    """Name the largest contributions of either sign, or only those that raise or lower the score."""
 
 
 class MonitoringKeys(Section):

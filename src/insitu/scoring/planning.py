@@ -2,10 +2,10 @@
 
 from contextlib import suppress
 from dataclasses import replace
-from typing import Protocol
 
 from insitu.errors import TooLargeError
-from insitu.explain.reasons import Direction, explain
+from insitu.explain.program import reasons_program
+from insitu.explain.settings import Reasons
 from insitu.ir import Const, Graph, Output
 from insitu.model import Model
 from insitu.model.plan import core_plan, planned_program
@@ -17,20 +17,7 @@ from insitu.sql.plan import Plan, PlannedProgram
 from insitu.sql.program import lower
 
 
-class ReasonSettings(Protocol):
-    @property
-    def top(self) -> int: ...
-
-    @property
-    def direction(self) -> Direction: ...
-
-
-def reasons_program(reasons: ReasonSettings) -> str:
-    """Returns the name of the program that gives these reasons. A plan made with other settings lacks it."""
-    return f"reasons_{reasons.top}_{reasons.direction}"
-
-
-def plan_model(model: Model, dialect: Dialect, reasons: ReasonSettings | None = None) -> Plan:
+def plan_model(model: Model, dialect: Dialect, reasons: Reasons | None = None) -> Plan:
     """`reasons` is the model's setting of that name."""
     plan = core_plan(model.graph, model.profile, model.version, dialect)
 
@@ -39,7 +26,7 @@ def plan_model(model: Model, dialect: Dialect, reasons: ReasonSettings | None = 
 
     programs = {**plan.programs, "checks": planned(model.graph.giving([]))}
     if reasons:
-        programs[reasons_program(reasons)] = planned(explain(model, reasons.top, reasons.direction).graph)
+        programs["reasons"] = reasons_program(model, reasons, plan.inputs, dialect)
     # Features are only for inspection, so too many for a table must not stop a model that can be scored.
     if 0 < len(model.graph.features) < dialect.budget.columns:
         with suppress(TooLargeError):
@@ -63,5 +50,6 @@ def placeholder_plan(dialect: Dialect) -> Plan:
         Output("prediction", Const(0.0), role="prediction"),
         Output("probability", Const(0.0), role="probability"),
     )
-    plan = plan_model(Model(Graph((), outputs), "regression", ""), dialect)
+    graph = Graph((), outputs, margins=(Output("margin", Const(0.0), role="margin"),))
+    plan = plan_model(Model(graph, "regression", ""), dialect, Reasons())
     return replace(plan, version="", version_sql=dialect("to_text", "NULL"), parity=None)

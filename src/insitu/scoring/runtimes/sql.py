@@ -1,9 +1,9 @@
 """The default runtime, which compiles a model to SQL."""
 
 from dataclasses import dataclass, replace
-from types import SimpleNamespace
 
 from insitu.errors import UnsupportedError
+from insitu.explain.settings import Reasons
 from insitu.model import Model, compile
 from insitu.model.relabel import Labels, relabel
 from insitu.registry.artifacts import MODEL, Artifact
@@ -50,7 +50,7 @@ class SqlRuntime:
 
     def plan(self, model: Model, dialect: Dialect) -> Plan:
         reasons = self.settings.reasons
-        return plan_model(model, dialect, SimpleNamespace(**reasons) if reasons else None)
+        return plan_model(model, dialect, Reasons(**reasons) if reasons else None)
 
     def check(self, registry: Registry, package: Package[Model], rows: RealRows | None) -> int | None:
         """A model with no library behind it is also checked on its probes, which sit on its thresholds."""

@@ -38,11 +38,11 @@
     {{ return(this if is_incremental() else '(SELECT * FROM ' ~ like ~ ' WHERE 1 = 0) AS insitu_nothing') }}
 {% endmacro %}
 
-{# The plan, with the program that gives reasons. While there is no version, one of two columns stands in. #}
-{% macro insitu_with_reasons(plan, program, stale) %}
-    {% if program in plan.programs %}{{ return(plan) }}{% endif %}
-    {% if plan.version and insitu_running() %}{% do insitu_fail(stale) %}{% endif %}
-    {% set score = plan.programs.score %}
-    {% set outputs = [dict(score.outputs[0], name='raw_score'), dict(score.outputs[0], name='base_value')] %}
-    {{ return(dict(plan, programs={program: dict(score, outputs=outputs)})) }}
+{# The plan, giving reasons where it gave scores. The last alias of that program is the digest of its settings. #}
+{% macro insitu_with_reasons(plan, digest) %}
+    {% set program, name = plan.programs.get('reasons') or insitu_placeholder().programs.reasons, plan.settings.name %}
+    {% if plan.version and insitu_running() and (program.outputs[-1].alias != digest or 'reasons' not in plan.programs) %}
+        {% do insitu_fail('version ' ~ plan.version ~ ' of ' ~ name ~ ' was stored with other `reasons` than insitu.yml has now. Run `insitu recompile ' ~ name ~ '` to compile it again with them.') %}
+    {% endif %}
+    {{ return(dict(plan, programs={'score': program})) }}
 {% endmacro %}

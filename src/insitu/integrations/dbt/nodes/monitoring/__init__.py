@@ -5,7 +5,7 @@ from insitu.integrations.dbt.nodes.model_nodes import ModelNodes
 from insitu.integrations.dbt.nodes.monitoring.docs import monitoring_docs
 from insitu.integrations.dbt.nodes.monitoring.drift import drift_models, drift_tests, measures_drift
 from insitu.integrations.dbt.nodes.monitoring.performance import performance_models, performance_tests
-from insitu.integrations.dbt.nodes.monitoring.reasons import reasons_model
+from insitu.integrations.dbt.nodes.monitoring.reasons import explain_macro, reasons_models
 from insitu.integrations.dbt.project import Files, Project
 from insitu.sql.dialects import Dialect
 
@@ -21,7 +21,7 @@ def monitoring_files(name: str, config: ModelConfig, project: Project, dialect: 
         models |= performance_models(nodes, monitor.labels)
         tests |= performance_tests(nodes)
     if config.reasons:
-        models["reasons"] = reasons_model(nodes, config.reasons)
+        models |= reasons_models(nodes, config.reasons)
     files = {
         project.folder(kind) / name / f"{name}__{node}.sql": text
         for kind, texts in (("model", models), ("test", tests))
@@ -31,4 +31,4 @@ def monitoring_files(name: str, config: ModelConfig, project: Project, dialect: 
         files[project.folder("model") / name / f"{name}__monitoring.yml"] = monitoring_docs(
             name, list(models)
         )
-    return files
+    return files | (explain_macro(nodes, config.reasons) if config.reasons else {})

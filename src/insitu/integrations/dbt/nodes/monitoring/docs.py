@@ -52,6 +52,7 @@ _NODES: dict[str, Description] = {
         "Each input's contribution to each row's raw score, and the largest of them.",
         {"raw_score": "The score before any link, such as log odds: `base_value` plus the contributions."},
     ),
+    "reasons_log": ("Each row's reasons as they were first given, at `explained_at`.", {}),
 }
 
 
