@@ -5,6 +5,7 @@ import hashlib
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn import metrics
 
 from insitu.errors import TooLargeError
 from insitu.training.comparison import measure_on_holdout
@@ -114,3 +115,22 @@ def test_running_out_of_memory_names_the_setting_and_leaves_no_table(duck):
     with pytest.raises(TooLargeError, match="ran out of memory, with `memory` at 2,000MB"):
         trained(new_registry(duck), payments(), max_rows=2_000, **FRAUD | {"code": code})
     assert not duck.query("SELECT * FROM duckdb_tables() WHERE table_name LIKE 'insitu_stage%'").num_rows
+
+
+@pytest.mark.extended("spark")
+def test_the_figures_are_of_the_whole_holdout(engine):
+    registry, rows = new_registry(engine), payments(12_000)
+    # No training row has a gap, so the model refuses these.
+    held_out = held_out_by_hash(rows.id)
+    rows.loc[held_out & (rows.id % 50 == 0), "amount"] = np.nan
+    rows["size"] = rows.id % 3
+    outcome = trained(registry, rows, max_rows=2_000, weight="size", **FRAUD)
+
+    judged = rows[held_out].dropna()
+    shares = registry.model(outcome.version).predict(judged)["probability"]
+    for name, metric in {"auc": metrics.roc_auc_score, "log_loss": metrics.log_loss}.items():
+        assert outcome.metrics[name] == pytest.approx(
+            metric(judged.fraud, shares, sample_weight=judged["size"])
+        )
+    assert only_version(registry).holdout_rows == held_out.sum()
+    assert outcome.refused_rows == held_out.sum() - len(judged)

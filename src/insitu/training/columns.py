@@ -6,7 +6,7 @@ from insitu.errors import InsituError
 from insitu.training.holdout import RowSplit
 from insitu.training.input_table import InputTable
 from insitu.training.rows import Progress
-from insitu.training.settings import TrainingSettings
+from insitu.training.settings import Recipe, TrainingSettings
 
 
 def choose_features(
@@ -16,8 +16,32 @@ def choose_features(
     picked: Sequence[str] | None,
     say: Progress,
 ) -> list[str]:
-    """Returns the features that are listed, else those `picked` by the pipeline, else all free columns."""
+    """Returns the features that are listed, else those `picked` by the pipeline, else all free columns.
+
+    The column that `by` names is among them, since scoring reads it.
+    """
     recipe = settings.recipe
+    features = _own_features(table, settings, split, picked, say)
+    if not recipe.by or recipe.by.lower() in map(str.lower, features):
+        return features
+    return [*features, recipe.by]
+
+
+def own_features(features: Sequence[str], recipe: Recipe, picked: Sequence[str] | None) -> list[str]:
+    """Returns the features that the estimator gets. The column of `by` is one only if it is asked for."""
+    return list(recipe.features or picked or (name for name in features if name != recipe.by))
+
+
+def _own_features(
+    table: InputTable,
+    settings: TrainingSettings,
+    split: RowSplit,
+    picked: Sequence[str] | None,
+    say: Progress,
+) -> list[str]:
+    recipe = settings.recipe
+    if recipe.by:
+        _check_groups(table, recipe.by, recipe.target, split)
     table.require(filter(None, [recipe.weight]), "which is the weight")
     table.require(recipe.exclude, "which `exclude` lists", "Take it out of `exclude`.")
     by_role = {
@@ -37,7 +61,7 @@ def choose_features(
     features = []
     for name in table.columns:
         # An estimator takes no times, so they are read only when they are asked for or may be prepared.
-        if name.lower() in roles or not (
+        if name.lower() in (*roles, (recipe.by or "").lower()) or not (
             table.can_be_feature(name) or (recipe.prepare and table.is_time(name))
         ):
             continue
@@ -52,6 +76,19 @@ def choose_features(
             "Add the features to it."
         )
     return features
+
+
+def _check_groups(table: InputTable, by: str, target: Sequence[str], split: RowSplit) -> None:
+    table.require([by], "which `by` names")
+    if by.lower() in map(str.lower, target) or not table.can_be_feature(by):
+        raise InsituError(
+            f"`by` needs a column of text or numbers other than the target, and '{by}' is none."
+        )
+    if [name.lower() for name in split.by] == [by.lower()]:
+        raise InsituError(
+            f"The hold-out takes whole values of {by}, so no group's own model would be measured. Set "
+            "`holdout` to a `time`, or `by` another column."
+        )
 
 
 def _check_named(table: InputTable, named: Sequence[str], roles: dict[str, str]) -> None:

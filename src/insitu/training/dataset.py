@@ -66,7 +66,7 @@ def read_dataset(rows: TrainingRows, settings: TrainingSettings, say: Progress) 
     del fetched
     if skipped := total - len(frame):
         say(f"Leaving out {skipped:,} rows that have no {' or '.join(required)}")
-    order, fingerprint = _order_and_fingerprint(frame)
+    order, fingerprint = order_and_fingerprint(frame)
     sides = frame[SIDE].to_numpy()[order]
     _check_sides(sides, rows, required)
     train, holdout = (
@@ -79,7 +79,7 @@ def without_nan_labels(frame: pd.DataFrame, recipe: Recipe) -> pd.DataFrame:
     return frame.dropna(subset=list(recipe.target)) if recipe.target else frame
 
 
-def _order_and_fingerprint(frame: pd.DataFrame) -> tuple[Values, str]:
+def order_and_fingerprint(frame: pd.DataFrame) -> tuple[Values, str]:
     """Engines return rows in any order, and most estimators depend on it. Neither of these results does."""
     values = frame.drop(columns=GROUP, errors="ignore")
     hashes = pd.util.hash_pandas_object(values, index=False).to_numpy()
@@ -93,10 +93,9 @@ def _order_and_fingerprint(frame: pd.DataFrame) -> tuple[Values, str]:
 def _check_sides(sides: Values, rows: TrainingRows, required: Sequence[str]) -> None:
     name, split = (rows.sample or rows).table.name, rows.split
     trained_on, held_out, in_gap = (int((sides == side).sum()) for side in (TRAINED_ON, HELD_OUT, IN_GAP))
-    whole = rows.sample.whole if rows.sample else rows.table
-    if split.column and (unknown := whole.count(rows.on_side(UNKNOWN))):
+    if split.column and (unknown := rows.whole.count(rows.on_side(UNKNOWN))):
         raise InsituError(
-            f"In {unknown:,} rows of {whole.name}, '{split.column}' says neither train nor test. "
+            f"In {unknown:,} rows of {rows.whole.name}, '{split.column}' says neither train nor test. "
             "Name the value to hold out: `holdout: {column: ..., value: ...}`."
         )
     if in_gap and not trained_on:

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from insitu.errors import InsituError
-from insitu.sql.reading import NUMBERS, TIMES, Family, family_of, shown_reader
+from insitu.sql.reading import NUMBERS, TIMES, Family, family_of, number_reader, shown_reader
 from insitu.sql.row_identity import key_text, row_hash
 from insitu.warehouse.connection import Connection
 
@@ -102,6 +102,21 @@ class InputTable:
     def row_hash(self, names: Iterable[str]) -> str:
         return row_hash({name: self.key_text(name) for name in names}, self.dialect)
 
+    def quick_hash(self, names: Iterable[str]) -> str:
+        """Returns the engine's own 64-bit hash of some columns, which a new release of it may change."""
+        parts = (self.dialect("hash_part", self.column(name)) for name in distinct_names(names))
+        return self.dialect("hash_row", self.dialect("hash_separator").join(parts))
+
+    def number(self, name: str) -> str:
+        """Returns a column as a double, which is NULL for NaN and for anything that is no number."""
+        no_number = self.dialect("to_double", "NULL")
+        return number_reader(self.dialect).get(self.family_of(name), no_number).format(self.column(name))
+
+    def labelled(self, target: Iterable[str]) -> str:
+        """Returns the condition that none of these columns is NULL or NaN."""
+        values = (self.number(n) if self.family_of(n) == "number" else self.column(n) for n in target)
+        return " AND ".join(f"{value} IS NOT NULL" for value in values) or "1 = 1"
+
     def present(self, names: Iterable[str]) -> str:
         """Returns the condition that none of these columns is NULL."""
         return " AND ".join(f"{self.column(name)} IS NOT NULL" for name in names) or "1 = 1"
@@ -111,11 +126,12 @@ class InputTable:
 
         Text is cast as scoring casts it, which takes the padding off a fixed-width column.
         """
-        read = map(self._as_scored, names)
+        read = map(self.as_scored, names)
         named = map("{} AS {}".format, read, map(self.dialect.identifier, names))
         return f"SELECT {', '.join([*named, *further])} FROM {self.relation} AS insitu_table"
 
-    def _as_scored(self, name: str) -> str:
+    def as_scored(self, name: str) -> str:
+        """Returns a column as `selecting` reads it."""
         if self.is_time(name) and pa.types.is_integer(self._described[self.find(name) or name].type):
             return self.dialect("to_timestamp", self.column(name))
         return self.text(name) if self.family_of(name) == "text" else self.column(name)
@@ -134,6 +150,11 @@ class InputTable:
 
     def count(self, condition: str = "1 = 1") -> int:
         return int(self.first_row(f"{self.selecting([], 'COUNT(*) AS insitu_count')} WHERE {condition}")[0])
+
+    def count_bad_weights(self, name: str) -> int:
+        """Returns the number of rows in which a column is NULL, negative, infinite or no number."""
+        weight = self.number(name)
+        return self.count(f"{weight} IS NULL OR {weight} < 0 OR {weight} = {self.dialect('infinity')}")
 
     def distinct_counts(self, names: Sequence[str], condition: str = "1 = 1") -> dict[str, int]:
         """Returns how many different values each column has, among the rows that meet the condition."""

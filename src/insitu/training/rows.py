@@ -37,6 +37,11 @@ class TrainingRows:
     target: Sequence[str]
     sample: Sample | None = None
 
+    @property
+    def whole(self) -> InputTable:
+        """Returns the input with all its rows."""
+        return self.sample.whole if self.sample else self.table
+
     def on_side(self, side: int) -> str:
         """Returns the condition that a row has its labels, and is on this side of the split."""
         return f"{self.table.present(self.target)} AND {self.split.side} = {side}"

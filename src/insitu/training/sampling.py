@@ -87,7 +87,13 @@ def _store(
     """Draws by the key or, where that does not tell rows apart, by all their values."""
     table, split, dialect = rows.table, rows.split, rows.table.dialect
     identity = distinct_names([*filter(table.find, recipe.key), *filter(None, [split.time])])
-    needed = [*identity, *columns_read(rows, recipe), *split.by, *filter(None, [split.column])]
+    needed = [
+        *identity,
+        *columns_read(rows, recipe),
+        *split.by,
+        *split.grouped_by,
+        *filter(None, [split.column]),
+    ]
     # A clusterer is matched with the champion, which may read other columns.
     names = distinct_names(needed) if recipe.target else table.columns
     columns, mean_rate = list(map(table.column, names)), size / total

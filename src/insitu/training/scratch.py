@@ -13,20 +13,27 @@ class ScratchTables:
 
     def __init__(self, registry: Registry) -> None:
         self._connection, self._pattern = registry.connection, registry.relations["scratch"]
-        self.stored: list[str] = []
+        self._stored: list[str] = []
+
+    def locate(self, name: str) -> str:
+        """Returns the SQL name of a table beside the registry."""
+        return self._pattern.replace(SCRATCH, name)
+
+    def new_table(self) -> str:
+        """Returns the name for a table that the caller creates, and that is dropped with the others."""
+        self._stored.append(self.locate(f"insitu_stage_{uuid.uuid4().hex[:16]}"))
+        return self._stored[-1]
 
     def store(self, select: str) -> str:
         """Returns the name of a new table that holds the query's rows."""
-        self.stored.append(
-            relation := self._pattern.replace(SCRATCH, f"insitu_stage_{uuid.uuid4().hex[:16]}")
-        )
+        relation = self.new_table()
         self._connection.execute(self._connection.dialect("create_table_as", relation, select))
         return relation
 
     @contextmanager
     def scope(self) -> Iterator["ScratchTables"]:
         """Drops the tables that were stored inside the block, however it ends."""
-        before = len(self.stored)
+        before = len(self._stored)
         try:
             yield self
         except BaseException:
@@ -36,5 +43,5 @@ class ScratchTables:
         self._drop_all_but(before)
 
     def _drop_all_but(self, kept: int) -> None:
-        while len(self.stored) > kept:
-            self._connection.execute(self._connection.dialect("drop_table", self.stored.pop()))
+        while len(self._stored) > kept:
+            self._connection.execute(self._connection.dialect("drop_table", self._stored.pop()))

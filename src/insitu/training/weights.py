@@ -14,6 +14,7 @@ import numpy as np
 
 from insitu.errors import InsituError
 from insitu.ir.evaluate import Values
+from insitu.training.estimator import is_classifier
 from insitu.training.parameters import settings_of
 
 _NEED_ROUTING = {
@@ -55,9 +56,8 @@ def can_undo_sampling(estimator: Any) -> bool:
     An estimator that balances the classes itself counts them in the sample, and would correct them twice.
     """
     from sklearn import get_config
-    from sklearn.base import is_classifier
 
-    if not hasattr(estimator, "__sklearn_tags__") or not is_classifier(estimator):
+    if not is_classifier(estimator):
         return False
     settings = settings_of(estimator)
     balances = any(

@@ -9,4 +9,8 @@ from insitu.training.trainers.interface import Trainer
 
 def trainer_for(settings: TrainingSettings, code: Code, say: Progress) -> Trainer:
     """Returns the trainer that the settings ask for."""
+    if settings.recipe.fit == "warehouse":
+        from insitu.training.trainers.warehouse.trainer import WarehouseTrainer  # It needs scikit-learn.
+
+        return WarehouseTrainer(settings, code, say)
     return InMemoryTrainer(settings, code, say)
