@@ -38,11 +38,8 @@ def past(x, memory):
     return lfilter([0, keep], [1, -keep], fill(x), axis=0)
 
 
-def usual_size(error, value, memory, weight=1.0):
-    size = np.sqrt(
-        past(weight * error**2, memory) / past(weight * (np.isfinite(error) & (value != 0)), memory)
-    )
-    return fill(size, np.nan)
+def error_weight(s, method):
+    return s.age * np.where(s.age <= method.cycle + 1, k.FIRST_CYCLE_WEIGHT, 1)
 
 
 def fit(actual, definition, events=(), regressors=()):
@@ -57,7 +54,7 @@ def fit(actual, definition, events=(), regressors=()):
 
     span = max([k.SETTLING_PERIODS, *(season.length + 2 for season in method.seasons)])
     low, high = (lag(rolling(function, actual, span), 1) for function in (np.nanmin, np.nanmax))
-    margin, s.varies, s.explained = k.RANGE_LIMIT * (high - low), low < high, 0
+    margin, s.varies = k.RANGE_LIMIT * (high - low), low < high
     settled = (age > max(k.SETTLING_PERIODS, method.cycle)) & (np.abs(low) + np.abs(high) > 0)
     s.value = np.where(settled, np.clip(actual, low - margin, high + margin), actual)
     s.size = lag(mean_so_far(np.abs(s.value)), 1)
@@ -87,12 +84,13 @@ def fit(actual, definition, events=(), regressors=()):
     s.spread = np.sqrt(np.maximum(s.factor, k.LEAST_FACTOR))
 
     surprise = (s.value - baseline * s.factor - s.offset) / s.spread
-    limit = k.OUTLIER_LIMIT * usual_size(surprise, s.value, method.error_memory)
-    side = np.where((age > k.SETTLING_PERIODS) & (np.abs(surprise) > limit), np.sign(surprise), 0)
-    alone = (side != 0) & (side != lag(side, 1))
-    s.clean = np.where(alone, baseline * s.factor + side * limit * s.spread, s.value - s.offset)
+    sold = past(np.isfinite(surprise) & (s.value != 0), method.error_memory)
+    limit = k.OUTLIER_LIMIT * np.sqrt(past(surprise**2, method.error_memory) / sold)
+    repeated = np.sign(surprise) * lag(surprise, 1) > limit
+    alone = (age > k.SETTLING_PERIODS) & (np.abs(surprise) > limit) & ~repeated
+    s.clean = np.where(alone, baseline * s.factor + np.sign(surprise) * limit * s.spread, s.value - s.offset)
     _levels(s, method)
-    _errors(s, method)
+    s.expected = _trend(s, method, 1) * s.factor + s.offset
     return s
 
 
@@ -103,47 +101,54 @@ def _scaled(indexes, signed, size):
 
 def _season(s, season, definition):
     length, method = season.length, definition.method
+    first, finest = s.age <= length, method.seasons[0].patterns[-1]
     mean = rolling(np.nanmean, s.value, length)
-    unit = np.where(s.signed | (s.value < 0), mean_so_far(np.abs(s.value)), mean)
-    trailing_unit = unit
+    unit = np.where(s.signed | (s.value < 0), s.size, mean)
     mean, unit = (
-        np.where(s.age < length, np.nanmax(np.where(s.age == length, x, np.nan), axis=0), x)
-        for x in (mean, unit)
+        np.where(first, np.nanmean(np.where(first, x, np.nan), axis=0), later)
+        for x, later in ((s.value, mean), (np.abs(s.value), unit))
     )
-    deviation = fill((s.value - s.explained - mean) / unit, np.nan)
+    deviation = fill((s.value - mean) / unit, np.nan)
     if definition.period in ("hour", "day"):
         deviation[s.special] = np.nan
-    median = np.median([lag(deviation, back) for back in season.patterns[-1].lags[:3]], axis=0)
-    limit = k.OUTLIER_LIMIT * usual_size(deviation - median, s.value, method.error_memory)
-    deviation = fill(np.clip(deviation, median - limit, median + limit), deviation)
 
+    averages = {}
     for pattern in reversed(season.patterns):
         if pattern.shared:
             old = s.age >= length + min(definition.horizon, pattern.reach)
-            own = np.where(old, s.patterns[season.patterns[-1].name], np.nan)
-            s.patterns[pattern.name] = np.nanmean(own, axis=1, keepdims=True) + 0 * s.age
+            own = np.where(old, averages[season.patterns[-1]], np.nan)
+            averages[pattern] = s.patterns[pattern.name] = np.nanmean(own, axis=1, keepdims=True) + 0 * s.age
             continue
-        cycles = np.array([lag(deviation, back - pattern.smoothing) for back in pattern.lags])
+        read = deviation
+        if side := pattern.smoothing:
+            padded = np.pad(s.value, [(0, side), (0, 0)], constant_values=np.nan)
+            read = fill((rolling(np.nanmean, padded, 2 * side + 1)[side:] - mean) / unit, np.nan) + 0 * s.age
+        cycles = np.array([lag(read, back) for back in pattern.lags])
         weights = np.array(
             [float(f"{1 if pattern.steady else k.CYCLE_DECAY**n:.3g}") for n in range(len(cycles))]
         )[:, None, None]
         average = np.nansum(weights * cycles, axis=0) / np.sum(weights * np.isfinite(cycles), axis=0)
-        smooth = rolling(np.nanmean, average, 2 * pattern.smoothing + 1)
-        s.patterns[pattern.name] = smooth - (s.age >= 2 * length) * fill(rolling(np.nanmean, average, length))
-
-    index, memory = np.zeros(s.age.shape), method.season_memory(season)
-    for pattern in season.patterns:
-        said, seen = (
-            s.patterns[pattern.name] - index,
-            np.where(s.age > length, deviation - rolling(np.nanmean, deviation, length) - index, np.nan),
+        if pattern is finest:
+            change = lag(mean_so_far(np.abs(s.value - lag(s.actual, length))), 1)
+            median, leeway = np.median(cycles[:3], axis=0), lag(k.PATTERN_LIMIT * change / unit, length)
+            average = fill(np.clip(average, median - leeway, median + leeway), average)
+        averages[pattern] = average
+        s.patterns[pattern.name] = average - (s.age >= 2 * length) * fill(
+            rolling(np.nanmean, average, length)
         )
-        x, y = (v - lag(v, season.change_lag) if season.change_lag else v for v in (said, seen))
+
+    back, memory = season.change_lag, method.season_memory(season)
+    seen = deviation - (lag(deviation, back) if back else rolling(np.nanmean, deviation, length))
+    index, explained = np.zeros(s.age.shape), 0
+    for pattern in season.patterns:
+        said = averages[pattern] - lag(averages[pattern], back) if back else s.patterns[pattern.name]
+        x, y = said - explained, np.where(first, np.nan, seen) - explained
         slope = (past(x * y, memory) + pattern.prior * 1e-9) / (past(x * x + 0 * y, memory) + 1e-9)
-        count, doubt = past(np.isfinite(x + y), memory), float(f"{season.prior_weight:.4g}")
+        count, doubt = np.clip(s.age - length - 1, 0, memory), float(f"{season.prior_weight:.4g}")
         trust = (count * np.clip(slope, 0, k.MOST_TRUST) + doubt * pattern.prior) / (count + doubt)
         s.trust[pattern.name] = np.where(s.varies if pattern.shared else s.age > length, trust, 0)
-        index = index + fill(s.trust[pattern.name] * said)
-    s.explained = fill(trailing_unit * index)
+        index = index + fill(s.trust[pattern.name] * (s.patterns[pattern.name] - index))
+        explained = explained + fill(pattern.prior * x)
     return index
 
 
@@ -175,23 +180,34 @@ def _levels(s, method):
     )
     s.slope = k.TREND_SHARE * fill((tx - t * x) / (tt - t * t)) * correlation * n / (n + k.TREND_PRIOR)
 
+    fading = np.exp(-np.arange(method.windows[-1] + 1) / method.trend_memory)
+    fading[0] = 0
     sums, masses = (
-        np.array([fill(lag(rolling(np.nansum, v, w), 1)) for w in method.windows]) for v in (s.clean, mass)
+        np.array([lfilter(fading[: w + 1], 1, fill(v), axis=0) for w in method.windows])
+        for v in (s.clean, mass)
     )
     lengths = np.minimum(np.array(method.windows)[:, None, None], n)
     longest = (sums[-1] + k.FALLBACK_MASS * x) / (masses[-1] + k.FALLBACK_MASS)
     levels = (sums + k.FALLBACK_MASS * longest) / (masses + k.FALLBACK_MASS)
     levels += s.slope * (1 + k.LAG_SHARE * (lengths - 1) / 2)
 
-    def blend(later, prior):
-        misses = [(s.clean - s.factor * lag(level + later * s.slope, later)) / s.spread for level in levels]
-        losses = np.array([past(miss**2, method.error_memory) for miss in misses]) + 1e-18 * xx + 1e-60
-        priors = np.array([float(f"{prior**place:.4g}") for place in range(len(levels))])[:, None, None]
-        weights = priors * np.maximum(losses.min(axis=0) / losses, 1e-4) ** k.SHARPNESS
-        weights *= np.minimum(1, (masses + 1e-70) / lengths)
-        return np.sum(weights * levels, axis=0) / weights.sum(axis=0)
+    weight, memory = error_weight(s, method), method.error_memory
 
-    s.near, s.far = blend(0, k.NEAR_PRIOR), blend(method.far - 1, k.FAR_PRIOR)
+    def blend(later, prior):
+        """Returns the level and its variance. An error counts as of the period in which it was forecast."""
+        misses = [(s.clean - s.factor * lag(level + later * s.slope, later)) / s.spread for level in levels]
+        made = lag(weight, later) * np.exp(-later / memory)
+        losses = np.array([past(made * miss**2, memory) for miss in misses])
+        judged = past(made * np.isfinite(misses[0]), memory)
+        floored = losses + (1e-18 * xx + 1e-60) * weight
+        priors = np.array([float(f"{prior**place:.4g}") for place in range(len(levels))])[:, None, None]
+        weights = priors * np.maximum(floored.min(axis=0) / floored, 1e-4) ** k.SHARPNESS
+        weights *= np.clip(masses / lengths, 1e-6, 1)
+        weights /= weights.sum(axis=0)
+        return np.sum(weights * levels, axis=0), np.sum(weights * losses, axis=0) / judged, judged / weight
+
+    s.near, s.near_variance, s.count = blend(0, k.NEAR_PRIOR)
+    s.far, s.far_variance, _ = blend(method.far - 1, k.FAR_PRIOR)
     apart = (method.windows[-2] - method.windows[-3]) / 2
     s.momentum = k.MOMENTUM_SHARE * correlation**2 * (levels[-3] - levels[-2]) / apart
 
@@ -203,19 +219,38 @@ def _trend(s, method, step):
     return np.where(s.signed, level, np.maximum(level, 0))
 
 
-def _errors(s, method):
-    weight, far_weight = (
-        s.age**2 * np.where(s.age <= method.cycle + h, k.FIRST_CYCLE_WEIGHT, 1) for h in (1, method.far)
-    )
-    memory = method.error_memory
-    near, far = ((s.clean - s.factor * lag(_trend(s, method, h), h - 1)) / s.spread for h in (1, method.far))
-    s.near_variance, s.far_variance = (
-        past(w * e**2, memory) / past(w * np.isfinite(e), memory)
-        for e, w in ((near, weight), (far, far_weight))
-    )
-    s.count = past(weight / s.age**2 * np.isfinite(near), memory) / (weight / s.age**2)
-    s.expected = _trend(s, method, 1) * s.factor + s.offset
-    s.usual_error = usual_size(near, s.value, memory, weight)
+def anomaly_bounds(s, definition, periods):
+    """Returns the lower and the upper bound of so many periods."""
+    rate, memory = definition.anomalies.false_alarm_rate, definition.method.error_memory
+    weight, error = error_weight(s, definition.method), s.clean + s.offset - s.expected
+    is_sold = np.isfinite(error) & (s.actual != 0)
+    known, sold = (past(weight * mask, memory) for mask in (np.isfinite(error), is_sold))
+    count = k.ERROR_WORTH * sold / weight
+    count[~(count >= k.LEAST_ERRORS)] = np.nan
+
+    def width(squared, skew):
+        return (
+            np.sqrt(count * np.expm1(squared * (count - 1.5) / (count - 1) ** 2)) + (squared - 1) / 6 * skew
+        )
+
+    squared = NormalDist().inv_cdf(rate / 2) ** 2
+    scale = np.sqrt(past(weight * (error / s.spread) ** 2, memory) / sold) * np.maximum(s.spread, s.factor)
+    scale += 1e-9 * np.abs(s.expected)
+    below = width(squared, 0) * scale
+    above = width(squared, ~s.signed * np.where(s.expected > scale, scale / s.expected, 1)) * scale
+
+    size, second = (past(weight * is_sold * s.clean**power, memory) / sold for power in (1, 2))
+    deviation = np.sqrt(np.maximum(second - size**2, (k.LEAST_SIZE_VARIATION * size) ** 2))
+    rare = ~s.signed & (sold < k.INTERMITTENT_SHARE * known) & (s.expected < k.INTERMITTENT_SHARE * size)
+    sale = width(np.maximum(squared + 2 * np.log(sold / known / 2), 1), deviation / size)
+    above = np.where(rare, size + sale * deviation - s.expected, above)
+
+    beyond = np.sum((s.actual < s.expected - below) | (s.actual > s.expected + above), axis=1, keepdims=True)
+    allowed = rate * np.sum(np.isfinite(s.actual + above), axis=1, keepdims=True)
+    beyond, allowed = (past(x, np.inf) for x in (np.minimum(beyond, 1 + k.MOST_EXCESS * allowed), allowed))
+    widening = np.clip((beyond + k.TAIL_PRIOR) / (allowed + k.TAIL_PRIOR), 1, k.MOST_EXCESS) ** k.TAIL_POWER
+    lower = np.maximum(s.expected - widening * below, np.where(s.signed, -np.inf, 0))
+    return lower[:periods], (s.expected + widening * above)[:periods]
 
 
 def forecast(actual, definition, events=(), regressors=()):
@@ -241,7 +276,7 @@ def forecast(actual, definition, events=(), regressors=()):
 
         near, far, age = s.near_variance[first], s.far_variance[first], s.age[first]
         growth = fill(np.maximum(far - near, 0) / (method.far - 1), fill(near))
-        variance = (fill(near) + ahead * growth) * (1 + 3 / (s.count[first] + 1))
+        variance = (fill(near) + ahead * growth) * (1 + k.FEW_ERRORS * (ahead + 1) / (s.count[first] + 1))
         variance += np.where(age <= 4, (s.near[first] / (2 * (age - 1))) ** 2, 0)
         scales.append(np.sqrt(variance * np.maximum(factor, k.LEAST_FACTOR)))
     return np.array(points), np.array(scales)

@@ -23,7 +23,7 @@ SHAPES = {
 
 
 def assert_same(found, expected, tolerance=1e-8):
-    size = np.nanmax(np.abs(expected), axis=0)
+    size = np.nanmax(np.abs(expected), axis=0, initial=1e-9)
     np.testing.assert_allclose(found / size, expected / size, rtol=0, atol=tolerance)
 
 
@@ -31,10 +31,12 @@ def assert_matches_reference(built, values, **known):
     definition = built.definition
     points, _ = reference.forecast(values, definition, **known)
     assert_same(built.wide("forecast", "forecast"), points)
-    assert_same(
-        built.wide("anomalies", "expected"),
-        reference.fit(values, definition, **known).expected[: len(values)],
-    )
+    fitted = reference.fit(values, definition, **known)
+    assert_same(built.wide("anomalies", "expected"), fitted.expected[: len(values)])
+    for side, bound in zip(
+        ("lower", "upper"), reference.anomaly_bounds(fitted, definition, len(values)), strict=True
+    ):
+        assert_same(built.wide("anomalies", f"{side}_bound"), bound, 1e-5)
     margins = reference.half_widths(values, definition, backtest_spacing(definition), 80, **known)
     # The SQL holds a few constants of the intervals to six digits.
     assert_same(built.wide("forecast", "upper_80"), points + margins, 1e-5)

@@ -2,52 +2,29 @@
 
 from statistics import NormalDist
 
-from insitu.forecasts.context import Context, at_least, taken_from
-from insitu.forecasts.fit import floored
+from insitu.forecasts import method as constants
+from insitu.forecasts.context import Context, at_least, clipped, taken_from
+from insitu.forecasts.fit import error_weight, floored, spread
 from insitu.forecasts.results import with_times
-from insitu.sql.query import Query, select
-
-# A period is not judged until there are this many errors to go by.
-LEAST_ERRORS = 6
-# Errors are weighted unevenly, so they are worth only this share of as many equal ones.
-_EFFECTIVE_SHARE = 0.7
+from insitu.forecasts.windows import WindowChain
+from insitu.sql.query import Cte, Query, select
 
 
 def anomalies_sql(context: Context) -> str:
     """Returns each past period with its expected value, its bounds and whether it lies outside them."""
     query, keys = Query(context.dialect), context.keys
-    z = NormalDist().inv_cdf(1 - context.definition.anomalies.false_alarm_rate / 2)
-    # This is the Cornish-Fisher expansion of Student's t quantile in its degrees of freedom.
-    terms = (
-        (z**3 + z) / 4,
-        (5 * z**5 + 16 * z**3 + 3 * z) / 96,
-        (3 * z**7 + 19 * z**5 + 17 * z**3 - 15 * z) / 384,
-    )
-    quantile = f"{z:.5f} + " + " + ".join(
-        f"{term:.5f} / POWER({_EFFECTIVE_SHARE} * _usual_count, {n})" for n, term in enumerate(terms, 1)
-    )
-    judged = query.cte(
-        "judged",
-        "The usual error, and how many of them an ordinary period stays within: more while they are few.",
-        [
-            *(*keys, "_t", "_is_signed", "_actual", "_expected"),
-            # At a seasonal peak, errors may grow with the factor itself and not just with its root.
-            f"_usual_error * _spread * {at_least('_spread', 1)} + 1e-9 * ABS(_expected) AS _scale",
-            f"CASE WHEN _usual_count >= {LEAST_ERRORS} THEN {quantile} END AS _width",
-        ],
-        f"FROM {context.table('fit')}",
-        "WHERE _step <= 0",
-    )
-    skew = "CASE WHEN _is_signed = 1 THEN 0 WHEN _expected > _scale THEN _scale / _expected ELSE 1 END"
+    margins = _margins(context, query)
     bounds = query.cte(
         "bounds",
-        "Counts and amounts near zero stray further up than down, so the upper bound allows for their skew.",
+        "The bounds of an ordinary period.",
         [
-            *(*keys, "_t", "_actual", "_expected"),
-            f"{floored('_expected - _width * _scale')} AS _lower",
-            f"_expected + (_width + {(z * z - 1) / 6:.5f} * {skew}) * _scale AS _upper",
+            *taken_from("m", [*keys, "_t"]),
+            *("_actual", "_expected"),
+            f"{floored('_expected - _widening * _below')} AS _lower",
+            "_expected + _widening * _above AS _upper",
         ],
-        f"FROM {judged}",
+        f"FROM {margins} AS m",
+        f"JOIN {_widening(context, query, margins)} AS w ON w._t = m._t",
     )
     columns = [
         *taken_from("r", keys),
@@ -56,6 +33,100 @@ def anomalies_sql(context: Context) -> str:
         f"{context.dialect('to_boolean', '(_actual < _lower OR _actual > _upper)')} AS is_anomaly",
     ]
     return query.write(select(columns, *with_times(context, bounds)))
+
+
+def _margins(context: Context, query: Query) -> Cte:
+    """Adds a CTE with how far `_below` and `_above` its forecast a period may be, if tails are light."""
+    past = query.cte(
+        "past", "The complete periods.", ["*"], f"FROM {context.table('fit')}", "WHERE _step <= 0"
+    )
+    chain = WindowChain(context, query, past)
+    z = NormalDist().inv_cdf(1 - context.definition.anomalies.false_alarm_rate / 2)
+    chain.add("weights", "How much this period's error counts.", {"_weight": error_weight(chain)})
+    known, sold = "_error IS NOT NULL", "_error IS NOT NULL AND _actual <> 0"
+    chain.add(
+        "sums",
+        "The earlier errors, and the earlier values that were not zero.",
+        {
+            "_squares": chain.total(
+                f"_error * _error / {at_least('_factor', constants.LEAST_FACTOR)}", "_weight"
+            ),
+            "_known": chain.total("1", "_weight", known),
+            "_sold": chain.total("1", "_weight", sold),
+            "_sizes": chain.total("_clean", "_weight", sold),
+            "_squared_sizes": chain.total("_clean * _clean", "_weight", sold),
+        },
+    )
+    # At a seasonal peak, errors may grow with the factor itself and not just with its root.
+    peak = f"CASE WHEN _factor > 1 THEN _factor ELSE {spread('_factor')} END"
+    count = f"{constants.ERROR_WORTH} * _sold / _weight"
+    least = f"POWER({constants.LEAST_SIZE_VARIATION} * _sizes / _sold, 2)"
+    chain.add(
+        "scales",
+        "The usual error for each value that was not zero, and the mean and deviation of those values.",
+        {
+            "_count": f"CASE WHEN {count} >= {constants.LEAST_ERRORS} THEN {count} END",
+            "_scale": f"SQRT(_squares / _sold) * {peak} + 1e-9 * ABS(_expected)",
+            "_size": "_sizes / _sold",
+            "_size_scale": f"SQRT({at_least('_squared_sizes / _sold - POWER(_sizes / _sold, 2)', least)})",
+        },
+    )
+    share = constants.INTERMITTENT_SHARE
+    rare = f"_is_signed = 0 AND _sold < {share} * _known AND _expected < {share} * _size"
+    # Only a sale can be too large, so all false alarms fall to one tail of these few periods.
+    rarer = at_least(f"{z * z:.6f} + 2 * LN({at_least('_sold / _known', '1e-6')} / 2)", 1)
+    chain.add(
+        "quantiles",
+        "Where sales are rare, one is judged by the sizes of the others. This is its normal quantile, squared.",
+        {"_sale_quantile": f"CASE WHEN {rare} THEN {rarer} END"},
+    )
+    skew = "CASE WHEN _is_signed = 1 THEN 0 WHEN _expected > _scale THEN _scale / _expected ELSE 1 END"
+    below = _student(f"{z * z:.6f}")
+    sale = f"{_student('_sale_quantile')} + (_sale_quantile - 1) / 6 * _size_scale / _size"
+    chain.add(
+        "margins",
+        "Student's t allows for few errors. Values near zero stray further up than down, as counts do.",
+        {
+            "_below": f"{below} * _scale",
+            "_above": f"CASE WHEN _sale_quantile IS NULL\n    THEN ({below}\n"
+            f"      + {(z * z - 1) / 6:.6f} * {skew}) * _scale\n"
+            f"    ELSE _size - _expected + ({sale}) * _size_scale END",
+        },
+    )
+    columns = [
+        *("_t", "_is_signed", "_actual", "_expected", "_below", "_above"),
+        "CASE WHEN _actual < _expected - _below OR _actual > _expected + _above THEN 1\n"
+        "    WHEN _actual + _above IS NOT NULL THEN 0 END AS _is_beyond",
+    ]
+    source = f"FROM {chain.cte()}"
+    return query.cte("judged", "Whether each period lies beyond them.", [*context.keys, *columns], source)
+
+
+def _student(squared_normal: str) -> str:
+    """Returns nearly the quantile of Student's t with `_count` degrees of freedom, from the normal one."""
+    return f"SQRT(_count * (EXP({squared_normal} * (_count - 1.5) / POWER(_count - 1, 2)) - 1))"
+
+
+def _widening(context: Context, query: Query, margins: Cte) -> Cte:
+    """Adds a CTE with the factor by which each period's margins allow for heavy tails."""
+    rate = context.dialect.number(context.definition.anomalies.false_alarm_rate)
+    counts = query.cte(
+        "counts",
+        "How many series were beyond their margins in each period, and how many should have been.",
+        ["_t", "COALESCE(SUM(_is_beyond), 0) AS _beyond", f"{rate} * COUNT(_is_beyond) AS _allowed"],
+        f"FROM {margins}",
+        "GROUP BY _t",
+    )
+    most, prior = constants.MOST_EXCESS, constants.TAIL_PRIOR
+    earlier = "OVER (ORDER BY _t ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)"
+    beyond = f"SUM(LEAST({context.double('_beyond')}, 1 + {most} * _allowed)) {earlier}"
+    excess = f"COALESCE(({beyond} + {prior})\n    / (SUM(_allowed) {earlier} + {prior}), 1)"
+    return query.cte(
+        "tails",
+        "If earlier periods left their margins too often, the errors have heavy tails and the margins widen.",
+        ["_t", f"POWER({clipped(excess, 1, most)}, {constants.TAIL_POWER}) AS _widening"],
+        f"FROM {counts}",
+    )
 
 
 def latest_anomalies_sql(context: Context) -> str:

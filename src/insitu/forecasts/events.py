@@ -181,12 +181,13 @@ def add_regressors(chain: WindowChain) -> None:
             {push: f"{_UNIT} * (_regressor_{n} - _recent_regressor_{n})", rest: left},
         )
         both = f"{push} + {rest} IS NOT NULL"
-        products = chain.before(f"SUM({weight} * {push} * {rest})")
-        squares = chain.before(f"SUM(CASE WHEN {both} THEN {weight} * {push} * {push} END)")
-        # A mean of equal numbers may differ from them in its last digit, which is no change to learn from.
-        moved = chain.counted(
-            f"{both} AND ABS(_regressor_{n} - _recent_regressor_{n}) > 1e-9 * ABS(_regressor_{n})", weight
+        products, squares = (
+            chain.total(f"{push} * {rest}", weight),
+            chain.total(f"{push} * {push}", weight, both),
         )
+        # A mean of equal numbers may differ from them in its last digit, which is no change to learn from.
+        changed = f"{both} AND ABS(_regressor_{n} - _recent_regressor_{n}) > 1e-9 * ABS(_regressor_{n})"
+        moved = f"{chain.total('1', weight, changed)} / {weight}"
         shrunk = f"{products} / NULLIF({squares}, 0) * {moved} / ({moved} + {REGRESSOR_PRIOR})"
         chain.add(
             f"coefficient_{n}",

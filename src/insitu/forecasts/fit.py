@@ -3,10 +3,11 @@
 from insitu.forecasts import method as constants
 from insitu.forecasts.context import Context, at_least, clipped
 from insitu.forecasts.events import add_regressors, total_effect, with_event_effects
-from insitu.forecasts.method import PeriodMethod
-from insitu.forecasts.seasons import pattern_columns
 from insitu.forecasts.windows import WindowChain
 from insitu.sql.query import Query
+
+# What a forecast needs to know of its origin, beside the season.
+ORIGIN_COLUMNS = ("_near", "_far", "_slope", "_momentum", "_near_variance", "_far_variance", "_error_count")
 
 
 def fit_tables(context: Context) -> dict[str, str]:
@@ -20,20 +21,16 @@ def fit_tables(context: Context) -> dict[str, str]:
     _add_trend(chain)
     _add_levels(chain)
     _blend_levels(chain)
-    _add_errors(chain)
+    expected = f"{floored('_near + _momentum')} * _factor"
     return chain.tables(
         "fit",
         [
-            *("_t", "_step", "_age", "_actual", "_naive", "_latest", "_is_signed", "_size", "_spread"),
-            *("_near", "_far", "_slope", "_momentum", "_expected"),
-            *("_near_variance", "_far_variance", "_error_count", "_usual_error", "_usual_count"),
-            *pattern_columns(context),
+            *("_t", "_step", "_age", "_actual", "_is_signed", "_factor", "_clean"),
+            f"{expected} + _offset AS _expected",
+            f"_clean - {expected} AS _error",
+            *ORIGIN_COLUMNS,
             *["_event_effect"] * definition.has_events,
-            *(
-                f"_{kind}_{n}"
-                for n in definition.regressor_numbers
-                for kind in ("regressor", "coefficient", "centre")
-            ),
+            *(f"_{kind}_{n}" for n in definition.regressor_numbers for kind in ("coefficient", "centre")),
         ],
     )
 
@@ -53,15 +50,11 @@ def spread(factor: str) -> str:
     return f"SQRT({at_least(factor, constants.LEAST_FACTOR)})"
 
 
-def step_weights(method: PeriodMethod, step: int) -> dict[str, float]:
-    """Returns how much of each estimate goes into the level that is forecast at a step."""
-    near = constants.NEAR_LEFT ** ((step - 1) / method.far)
-    return {
-        "_near": near,
-        "_far": 1 - near,
-        "_slope": sum(constants.TREND_DAMPING**ahead for ahead in range(1, step)),
-        "_momentum": sum(constants.MOMENTUM_DAMPING**ahead for ahead in range(step)),
-    }
+def error_weight(chain: WindowChain) -> str:
+    """Returns a period's weight among past errors. Those from a series' youth count far less."""
+    method = chain.context.method
+    early = f"CASE WHEN _age <= {method.cycle + 1} THEN {constants.FIRST_CYCLE_WEIGHT} ELSE 1 END"
+    return f"{chain.weight(method.error_memory)} * _age * {early}"
 
 
 def floored(level: str) -> str:
@@ -73,92 +66,117 @@ def _cut_outliers(chain: WindowChain) -> None:
     """Adds `_clean`, the value without its offset or any outlier, and `_mass`, its factor."""
     weight = chain.weight(chain.context.method.error_memory)
     surprise = f"(_value - _baseline * _factor - _offset) / {spread('_factor')}"
-    chain.add("surprises", "The baseline's error.", {"_spread": spread("_factor"), "_surprise": surprise})
-    limit = f"{constants.OUTLIER_LIMIT} * {chain.usual_size('_surprise', '_value', weight)}"
-    chain.add("surprise_limits", "The largest error that is still ordinary.", {"_limit": limit})
-    outlying = f"_age > {constants.SETTLING_PERIODS} AND ABS(_surprise) > _limit"
-    side = f"CASE WHEN {outlying} THEN SIGN(_surprise) ELSE 0 END"
-    chain.add("sides", "The side on which a value is an outlier, or 0.", {"_side": side})
-    alone = f"_side <> 0 AND _side <> {chain.lag('_side', 1)}"
-    cut = "_baseline * _factor + _side * _limit * _spread"
+    chain.add("surprises", "The baseline's error.", {"_surprise": surprise})
+    squares = chain.total("_surprise * _surprise", weight)
+    count = chain.total("1", weight, "_surprise IS NOT NULL AND _value <> 0")
+    chain.add(
+        "surprise_limits",
+        "The largest error that is still ordinary. Counting only the values that are not zero\n"
+        "lets the rare sales of an intermittent series pass.",
+        {
+            "_limit": f"{constants.OUTLIER_LIMIT} * SQRT({squares}\n    / {count})",
+            "_last_surprise": chain.lag("_surprise", 1),
+        },
+    )
+    alone = (
+        f"_age > {constants.SETTLING_PERIODS} AND ABS(_surprise) > _limit"
+        " AND COALESCE(SIGN(_surprise) * _last_surprise, 0) <= _limit"
+    )
+    cut = f"(_surprise - SIGN(_surprise) * _limit) * {spread('_factor')}"
     chain.add(
         "clean_values",
         "An outlier is cut back. A second one on the same side is believed, as the level may have shifted.",
         {
-            "_clean": f"CASE WHEN {alone} THEN {cut} ELSE _value - _offset END",
+            "_clean": f"_value - _offset - CASE WHEN {alone}\n    THEN {cut} ELSE 0 END",
             "_mass": "CASE WHEN _value IS NOT NULL THEN _factor END",
+            "_trend_weight": chain.weight(chain.context.method.trend_memory),
         },
     )
 
 
 def _add_trend(chain: WindowChain) -> None:
-    method = chain.context.method
-    weight = chain.weight(method.trend_memory)
-    total = f"NULLIF({chain.before(f'SUM({weight} * _mass)')}, 0)"
-    moments = {
-        "_mean_age": "_mass * _age",
-        "_mean_age_squared": "_mass * _age * _age",
-        "_mean": "_clean",
-        "_mean_squared": "_clean * _clean / (_spread * _spread)",
-        "_mean_product": "_clean * _age",
+    terms = {
+        "_total_mass": "_mass",
+        "_total": "_clean",
+        "_total_age": "_mass * _age",
+        "_total_age_squared": "_mass * _age * _age",
+        "_total_squared": f"_clean * _clean / {at_least('_factor', constants.LEAST_FACTOR)}",
+        "_total_product": "_clean * _age",
     }
-    columns = {name: f"{chain.before(f'SUM({weight} * {term})')} / {total}" for name, term in moments.items()}
-    for window in method.windows:
-        columns[f"_sum_{window}"] = f"COALESCE({chain.before('SUM(_clean)', window)}, 0)"
-        columns[f"_mass_{window}"] = f"COALESCE({chain.before('SUM(_mass)', window)}, 0)"
     chain.add(
-        "sums", "The moments of a straight line through the past, and the sums of recent periods.", columns
+        "totals",
+        "The sums that a straight line through the past needs. Old periods fade slowly.",
+        {name: chain.total(term, "_trend_weight") for name, term in terms.items()},
+    )
+    chain.add(
+        "moments",
+        "The same as means.",
+        {name.replace("total", "mean"): f"{name} / NULLIF(_total_mass, 0)" for name in list(terms)[1:]},
     )
     covariance = "(_mean_product - _mean * _mean_age)"
     ages, values = "(_mean_age_squared - _mean_age * _mean_age)", "(_mean_squared - _mean * _mean)"
     varies = f"{ages} > 1e-4 AND {values} > 1e-12 * _mean_squared"
-    longest, fallback = method.windows[-1], constants.FALLBACK_MASS
     correlation = clipped(f"ABS({covariance}) / SQRT({ages} * {values})", 0, 1)
     chain.add(
         "line",
-        "The line's slope and correlation, and the level of the longest window.",
+        "The line's slope and correlation.",
         {
             "_line_slope": f"CASE WHEN {varies} THEN {covariance} / {ages} ELSE 0 END",
             "_correlation": f"CASE WHEN {varies} THEN {correlation} ELSE 0 END",
-            "_long_level": f"(_sum_{longest} + {fallback} * _mean) / (_mass_{longest} + {fallback})",
         },
-    )
-    maturity = f"(_age - 1) / (_age - 1 + {constants.TREND_PRIOR})"
-    shrunk = f"{constants.TREND_SHARE} * _line_slope * _correlation * {maturity}"
-    chain.add(
-        "slope", "The trend is the slope, shrunk where the line fits badly or is short.", {"_slope": shrunk}
     )
 
 
 def _add_levels(chain: WindowChain) -> None:
     method, fallback = chain.context.method, constants.FALLBACK_MASS
-    windows, weight = method.windows, chain.weight(method.error_memory)
+    windows, later = method.windows, method.far - 1
+
+    def recent(total: str, periods: int) -> str:
+        return f"({total} - COALESCE({chain.lag(total, periods)}, 0)) / {chain.weight(method.trend_memory)}"
+
+    maturity = f"(_age - 1) / (_age - 1 + {constants.TREND_PRIOR})"
+    chain.add(
+        "sums",
+        "The trend is the slope, shrunk where the line fits badly or is short. A sum of recent periods is the\n"
+        f"growth of a total. The period {method.far} steps ahead will judge this row's levels.",
+        {"_slope": f"{constants.TREND_SHARE} * _line_slope * _correlation * {maturity}"}
+        | {f"_sum_{k}": recent("_total", k) for k in windows}
+        | {f"_mass_{k}": recent("_total_mass", k) for k in windows}
+        | {"_later_clean": chain.lead("_clean", later), "_later_factor": chain.lead("_factor", later)},
+    )
+    longest = f"(_sum_{windows[-1]} + {fallback} * _mean) / (_mass_{windows[-1]} + {fallback})"
+    chain.add(
+        "long_level",
+        "The level that fills in for an empty window, and how much this period's errors count.",
+        {"_long_level": longest, "_error_weight": error_weight(chain)},
+    )
     chain.add(
         "levels",
-        "Moving averages of several lengths, each carried forward along the trend.",
+        "Moving averages of several lengths, each carried forward along the trend, and how full each window is.",
         {
             f"_level_{k}": f"(_sum_{k} + {fallback} * _long_level) / (_mass_{k} + {fallback})"
             f" + _slope * (1 + {constants.LAG_SHARE / 2} * (LEAST({k}, _age - 1) - 1))"
             for k in windows
-        },
+        }
+        | {f"_filled_{k}": clipped(f"_mass_{k} / {clipped('_age - 1', 1, k)}", "1e-6", 1) for k in windows}
+        # This keeps rounding from choosing among averages that are all exact.
+        | {"_least_loss": f"(1e-18 * _mean_squared + {chain.context.dialect.number(1e-60)}) * _error_weight"},
     )
-    earlier = {k: chain.lag(f"_level_{k} + {method.far - 1} * _slope", method.far - 1) for k in windows}
+    columns = {}
+    for kind, step, value, factor in (
+        ("near", 1, "_clean", "_factor"),
+        ("far", method.far, "_later_clean", "_later_factor"),
+    ):
+        weight = f"_error_weight / {at_least(factor, constants.LEAST_FACTOR)}"
+        for k in windows:
+            level = f"_level_{k}" if step == 1 else f"(_level_{k} + {later} * _slope)"
+            miss = f"({value} - {factor} * {level})"
+            squares = chain.long_before(f"SUM({weight}\n    * {miss} * {miss})", step)
+            columns[f"_{kind}_loss_{k}"] = f"COALESCE({squares}, 0)"
+        judged = f"CASE WHEN {value} + _level_{windows[0]} IS NOT NULL THEN _error_weight END"
+        columns[f"_{kind}_judged"] = chain.long_before(f"SUM({judged})", step)
     chain.add(
-        "misses",
-        f"What each average missed by, one step ahead and {method.far} steps ahead.",
-        {f"_near_miss_{k}": f"(_clean - _factor * _level_{k}) / _spread" for k in windows}
-        | {f"_far_miss_{k}": f"(_clean - _factor * {earlier[k]}) / _spread" for k in windows},
-    )
-
-    def loss(miss: str) -> str:
-        # The last two terms keep rounding from choosing among averages that are all exact.
-        squares = chain.discounted(f"{miss} * {miss}", weight)
-        return f"COALESCE({squares}, 0) + 1e-18 * _mean_squared + {chain.context.dialect.number(1e-60)}"
-
-    chain.add(
-        "losses",
-        "Their squared errors so far.",
-        {f"_{kind}_loss_{k}": loss(f"_{kind}_miss_{k}") for kind in ("near", "far") for k in windows},
+        "losses", f"Each average's squared errors so far, one step and {method.far} steps ahead.", columns
     )
 
 
@@ -168,63 +186,34 @@ def _blend_levels(chain: WindowChain) -> None:
     chain.add(
         "best_losses",
         "The smallest of them.",
-        {f"_{kind}_best": f"LEAST({', '.join(f'_{kind}_loss_{k}' for k in windows)})" for kind in priors},
+        {
+            f"_{kind}_best": f"LEAST({', '.join(f'_{kind}_loss_{k}' for k in windows)}) + _least_loss"
+            for kind in priors
+        },
     )
-    # This keeps the weights from all being zero. As a plain literal, some engines would round it away.
-    next_to_none, weights = chain.context.dialect.number(1e-70), {}
+    weights = {}
     for kind, prior in priors.items():
         for position, k in enumerate(windows):
-            merit = f"POWER({at_least(f'_{kind}_best / _{kind}_loss_{k}', '1e-4')}, {constants.SHARPNESS})"
-            filled = f"LEAST(1, (_mass_{k} + {next_to_none}) / {at_least(f'LEAST({k}, _age - 1)', 1)})"
-            weights[f"_{kind}_weight_{k}"] = f"{prior**position:.4g} * {merit} * {filled}"
+            ratio = at_least(f"_{kind}_best / (_{kind}_loss_{k} + _least_loss)", "1e-4")
+            merit = f"POWER({ratio}, {constants.SHARPNESS})"
+            weights[f"_{kind}_weight_{k}"] = f"{prior**position:.4g} * {merit} * _filled_{k}"
     chain.add(
         "weights", "An average counts more the smaller its errors are, and the fuller its window is.", weights
     )
-    columns = {}
-    for kind in priors:
-        total = "\n    + ".join(f"_{kind}_weight_{k} * _level_{k}" for k in windows)
-        columns[f"_{kind}"] = f"({total})\n    / ({' + '.join(f'_{kind}_weight_{k}' for k in windows)})"
+
+    def blend(kind: str, column: str) -> str:
+        total = "\n    + ".join(f"_{kind}_weight_{k} * {column}_{k}" for k in windows)
+        return f"({total})\n    / ({' + '.join(f'_{kind}_weight_{k}' for k in windows)})"
+
     short, long = windows[-3:-1]
     drift = f"(_level_{short} - _level_{long}) / {(long - short) / 2}"
-    columns["_momentum"] = f"{constants.MOMENTUM_SHARE} * _correlation * _correlation * {drift}"
     chain.add(
-        "blends", "The level for the first steps, the level for later ones, and the recent drift.", columns
-    )
-
-
-def _add_errors(chain: WindowChain) -> None:
-    method = chain.context.method
-    shares = step_weights(method, method.far)
-    near = floored("_near + _momentum")
-    far = floored(" + ".join(f"{share:.6g} * {name}" for name, share in shares.items()))
-
-    def weight(step: int) -> str:
-        early = f"CASE WHEN _age <= {method.cycle + step} THEN {constants.FIRST_CYCLE_WEIGHT} ELSE 1 END"
-        return f"{chain.weight(method.error_memory)} * {early}"
-
-    chain.add(
-        "errors",
-        f"The forecast's own errors, one step ahead and {method.far} steps ahead.\n"
-        "Those from a series' youth count far less, since the method had not settled.",
-        {
-            "_expected": f"{near} * _factor + _offset",
-            "_near_error": f"(_clean - _factor * {near}) / _spread",
-            "_far_error": f"(_clean - _factor * {chain.lag(far, method.far - 1)}) / _spread",
-            "_count_weight": weight(1),
-            "_near_weight": f"{weight(1)} * _age * _age",
-            "_far_weight": f"{weight(method.far)} * _age * _age",
-            "_latest": chain.lag("_actual", 1),
-        },
-    )
-    known = "_near_error IS NOT NULL"
-    chain.add(
-        "variances",
-        "The size of those errors so far, and how many of them there are to go by.",
-        {
-            "_near_variance": chain.mean_square("_near_error", "_near_weight"),
-            "_far_variance": chain.mean_square("_far_error", "_far_weight"),
-            "_error_count": f"COALESCE({chain.counted(known, '_count_weight')}, 0)",
-            "_usual_error": chain.usual_size("_near_error", "_value", "_near_weight"),
-            "_usual_count": chain.counted(f"{known} AND _value <> 0", "_count_weight"),
+        "blends",
+        "The level for the first steps and for later ones, the variance of their errors, and the recent drift.",
+        {f"_{kind}": blend(kind, "_level") for kind in priors}
+        | {f"_{kind}_variance": f"{blend(kind, f'_{kind}_loss')} / _{kind}_judged" for kind in priors}
+        | {
+            "_error_count": "COALESCE(_near_judged / _error_weight, 0)",
+            "_momentum": f"{constants.MOMENTUM_SHARE} * _correlation * _correlation * {drift}",
         },
     )

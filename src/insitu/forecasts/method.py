@@ -1,6 +1,6 @@
 """The constants of the forecasting method, which docs/forecasts.md describes.
 
-The rates and priors were tuned on the odd-numbered series of the M3 competition. Lengths of time are in
+The rates and priors were tuned on other series than those that the page reports. Lengths of time are in
 periods. A memory is the number of periods over which a weight falls to 1/e.
 """
 
@@ -17,6 +17,8 @@ OUTLIER_LIMIT = 3
 SETTLING_PERIODS = 8
 # Each cycle of a season counts this much of the cycle after it.
 CYCLE_DECAY = 0.75
+# An average of past cycles stays this near their median, in usual changes from one cycle to the next.
+PATTERN_LIMIT = 0.7
 # A pattern may be stretched a little, since an average of past cycles lags behind a growing season.
 MOST_TRUST = 1.15
 # Errors grow with the square root of the seasonal factor, but do not vanish where the factor does.
@@ -49,7 +51,25 @@ EVENT_PRIOR = 0.3
 # A regressor's effect is halved while it has been seen for this many periods.
 REGRESSOR_PRIOR = 3
 # The quantile of a normal distribution counts as this many backtest errors.
-INTERVAL_PRIOR = 20
+INTERVAL_PRIOR = 60
+# A variance that rests on n errors is raised by this over n + 1, for each step ahead.
+FEW_ERRORS = 1.5
+
+# A period is not judged until there are this many errors to go by.
+LEAST_ERRORS = 6
+# Errors that count less the older they are, are worth this many times their weight in equal ones.
+ERROR_WORTH = 1.5
+# A series is intermittent while fewer than this share of its periods have a value other than zero.
+INTERMITTENT_SHARE = 0.5
+# The sizes of its sales are taken to vary by at least this share of their mean.
+LEAST_SIZE_VARIATION = 0.3
+# Where errors have left their bounds k times too often, the bounds widen by k to this power. That is how the
+# tail of Student's t falls with 3 to 4 degrees of freedom.
+TAIL_POWER = 0.32
+# One period counts for at most this many times the stated rate. More is a shock that the series share.
+MOST_EXCESS = 12
+# How many false alarms' worth of belief in the stated rate there is at the start.
+TAIL_PRIOR = 2
 
 
 @dataclass(frozen=True)
@@ -72,11 +92,6 @@ class SeasonalPattern:
         return self.lags[0]
 
     @property
-    def early_lags(self) -> tuple[int, ...]:
-        """Returns the lags at which the smoothing window ends."""
-        return tuple(lag - self.smoothing for lag in self.lags)
-
-    @property
     def reach(self) -> int:
         """Returns how many periods ahead the pattern is known."""
         return self.cycle - self.smoothing
@@ -89,8 +104,7 @@ class Season:
     name: str
     length: int
     patterns: tuple[SeasonalPattern, ...]
-    # Where not 0, patterns are judged on changes over this many periods. In a long cycle, a series that
-    # merely wanders would otherwise seem to repeat itself.
+    # Where not 0, patterns are judged on their changes over this many periods.
     change_lag: int = 0
 
     @property
@@ -147,7 +161,7 @@ def _season(name: str, lags: tuple[int, ...], *between: SeasonalPattern, change_
     return Season(name, lags[0], patterns, change_lag)
 
 
-def _every(length: int, cycles: int = 8) -> tuple[int, ...]:
+def _every(length: int, cycles: int = 6) -> tuple[int, ...]:
     return tuple(length * cycle for cycle in range(1, cycles + 1))
 
 
@@ -177,7 +191,7 @@ _WEEK_OF_HOURS = _season("week", _every(168), SeasonalPattern("day", _every(24, 
 METHODS: dict[Period, PeriodMethod] = {
     "hour": PeriodMethod(
         seasons=(_WEEK_OF_HOURS,),
-        windows=(1, 4, 12, 24, 72, 168),
+        windows=(1, 6, 48, 168),
         baseline=72,
         far=30,
         pace=8,
@@ -187,7 +201,7 @@ METHODS: dict[Period, PeriodMethod] = {
     ),
     "day": PeriodMethod(
         seasons=(_WEEK_OF_DAYS, _YEAR_OF_DAYS),
-        windows=(1, 3, 7, 14, 28, 56),
+        windows=(1, 4, 14, 56),
         baseline=14,
         far=10,
         pace=2,
@@ -197,7 +211,7 @@ METHODS: dict[Period, PeriodMethod] = {
     ),
     "week": PeriodMethod(
         seasons=(_YEAR_OF_WEEKS,),
-        windows=(1, 2, 4, 8, 16, 32),
+        windows=(1, 3, 10, 32),
         baseline=8,
         far=6,
         pace=2,
@@ -206,7 +220,7 @@ METHODS: dict[Period, PeriodMethod] = {
     ),
     "month": PeriodMethod(
         seasons=(_season("year", _every(12)),),
-        windows=(1, 2, 4, 8, 16, 32),
+        windows=(1, 3, 6, 16, 32),
         baseline=6,
         far=6,
         pace=1,
@@ -215,7 +229,7 @@ METHODS: dict[Period, PeriodMethod] = {
     ),
     "quarter": PeriodMethod(
         seasons=(_season("year", _every(4)),),
-        windows=(1, 2, 4, 8, 16),
+        windows=(1, 4, 8, 16),
         baseline=4,
         far=3,
         pace=0.5,
@@ -223,6 +237,12 @@ METHODS: dict[Period, PeriodMethod] = {
         longest_horizon=20,
     ),
     "year": PeriodMethod(
-        seasons=(), windows=(1, 2, 4), baseline=3, far=3, pace=0.25, longest_history=100, longest_horizon=20
+        seasons=(),
+        windows=(1, 3, 5, 10),
+        baseline=3,
+        far=3,
+        pace=0.25,
+        longest_history=100,
+        longest_horizon=20,
     ),
 }

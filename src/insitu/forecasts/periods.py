@@ -232,6 +232,7 @@ def series_sql(context: Context) -> str:
         [
             *keys,
             f"MIN({valued}) AS _first",
+            f"MIN(CASE WHEN {inside} AND _observed < 0 THEN _t END) AS _first_negative",
             f"MAX(_end) - MAX({valued}) AS _idle",
             f"COUNT({valued}) AS _valued",
             f"COUNT(CASE WHEN {inside} THEN 1 END) AS _with_rows",
@@ -257,6 +258,7 @@ def series_sql(context: Context) -> str:
         f"{context.dialect('to_integer', '_without_time')} AS rows_without_time",
         f"CASE{cases}\n  END AS reason",
         "_first",
+        "_first_negative",
     ]
     return query.write(select(columns, f"FROM {counted}"))
 

@@ -10,7 +10,7 @@ from insitu.forecasts.context import Context, at_least, clipped, taken_from
 from insitu.forecasts.method import (
     CYCLE_DECAY,
     MOST_TRUST,
-    OUTLIER_LIMIT,
+    PATTERN_LIMIT,
     RANGE_LIMIT,
     SETTLING_PERIODS,
     Season,
@@ -25,7 +25,13 @@ def season_tables(context: Context) -> dict[str, str]:
     query, method = Query(context.dialect), context.method
     chain = WindowChain(context, query, _grid(context, query))
     _limit_range(chain)
-    indexes = [_add_season(chain, season) for season in method.seasons]
+    _add_means(chain)
+    if method.seasons:
+        _add_deviations(chain)
+        _add_patterns(chain)
+        _add_evidence(chain)
+        _add_trust(chain)
+    indexes = add_indexes(chain)
     factor, offset = factor_and_offset(context, indexes)
     chain.add(
         "factor", "The season as a factor or an offset.", {"_plain_factor": factor, "_plain_offset": offset}
@@ -40,30 +46,37 @@ def season_tables(context: Context) -> dict[str, str]:
     chain.add(
         "baseline",
         "A plain level from the latest ordinary periods, against which events and outliers are measured.",
-        {"_baseline": f"CASE WHEN {mass} > 0.05 THEN {total} / {mass} END"}
+        {
+            "_baseline": f"CASE WHEN {mass} > 0.05 THEN {total} / {mass} END",
+            "_latest": chain.lag("_actual", 1),
+            "_naive": chain.lag("_actual", method.cycle),
+        }
         | {f"_recent_regressor_{n}": recent("AVG", f"_regressor_{n}") for n in regressors},
     )
     return chain.tables(
         "seasons",
         [
-            *("_t", "_step", "_age", "_actual", "_value", "_is_signed", "_size", "_naive"),
-            *("_plain_factor", "_plain_offset", "_baseline", *pattern_columns(context)),
+            *("_t", "_step", "_age", "_actual", "_value", "_is_signed", "_size", "_latest", "_naive"),
+            *("_plain_factor", "_plain_offset", "_baseline"),
+            *(f"_{kind}_{pattern.name}" for pattern in method.patterns for kind in ("pattern", "trust")),
             *(f"_{kind}_{n}" for n in regressors for kind in ("regressor", "recent_regressor")),
         ],
     )
 
 
-def pattern_columns(context: Context) -> list[str]:
-    """Returns the columns that hold each pattern and the trust in it."""
-    return [f"_{kind}_{pattern.name}" for pattern in context.method.patterns for kind in ("pattern", "trust")]
+def add_indexes(chain: WindowChain) -> list[str]:
+    """Adds each season's index, from its patterns and the trust in them, and returns those columns."""
 
+    def corrected(index: str, pattern: SeasonalPattern) -> str:
+        trust, value = f"_trust_{pattern.name}", f"_pattern_{pattern.name}"
+        if not index:
+            return f"COALESCE({trust} * {value}, 0)"
+        return f"COALESCE({trust} * {value} + (1 - {trust}) * {index},\n    {index})"
 
-def corrected(index: str, pattern: SeasonalPattern) -> str:
-    """Returns a seasonal index, moved towards a pattern as far as the pattern is trusted."""
-    trust, value = f"_trust_{pattern.name}", f"_pattern_{pattern.name}"
-    if index == "0":
-        return f"COALESCE({trust} * {value}, 0)"
-    return f"({index} + COALESCE({trust} * ({value} - {index}), 0))"
+    columns = {f"_index_{s.name}": reduce(corrected, s.patterns, "") for s in chain.context.method.seasons}
+    if columns:
+        chain.add("indexes", "Each pattern corrects those before it, as far as it is trusted.", columns)
+    return list(columns)
 
 
 def factor_and_offset(context: Context, indexes: list[str]) -> tuple[str, str]:
@@ -77,11 +90,6 @@ def factor_and_offset(context: Context, indexes: list[str]) -> tuple[str, str]:
     )
 
 
-def season_index(season: Season) -> str:
-    """Returns the SQL for a season's index, from its patterns and the trust in them."""
-    return reduce(corrected, season.patterns, "0")
-
-
 def _grid(context: Context, query: Query) -> Cte:
     definition, keys = context.definition, context.keys
     empty = "WHEN o._row_count IS NULL OR o._row_count = 0 THEN 0 " * definition.fills_zeros
@@ -89,6 +97,7 @@ def _grid(context: Context, query: Query) -> Cte:
         *taken_from("s", keys),
         *taken_from("c", ["_t", "_step"]),
         f"{context.double('c._t - s._first + 1')} AS _age",
+        "CASE WHEN c._t > s._first_negative THEN 1 ELSE 0 END AS _is_signed",
         f"CASE WHEN c._step > 0 OR c._is_regular = 0 THEN NULL {empty}ELSE o._observed END AS _actual",
     ]
     clauses = [
@@ -131,12 +140,11 @@ def _limit_range(chain: WindowChain) -> None:
     length = max(SETTLING_PERIODS, *(season.length + 2 for season in method.seasons), 0)
     chain.add(
         "range",
-        "The range of recent values, and whether the series has ever been negative.",
+        "The range of recent values.",
         {
             "_lowest": chain.before("MIN(_actual)", length),
             "_highest": chain.before("MAX(_actual)", length),
-            "_is_signed": f"CASE WHEN {chain.before('MIN(_actual)')} < 0 THEN 1 ELSE 0 END",
-            "_naive": chain.lag("_actual", method.cycle),
+            "_cycle_ago": chain.lag("_actual", method.cycle),
         },
     )
     margin = f"{RANGE_LIMIT} * (_highest - _lowest)"
@@ -145,112 +153,105 @@ def _limit_range(chain: WindowChain) -> None:
     chain.add(
         "limits",
         "A value far outside that range is cut back.",
-        {"_value": f"CASE WHEN {settled} AND _actual IS NOT NULL THEN {limited} ELSE _actual END"},
-    )
-    columns = {"_size": chain.before("AVG(ABS(_value))")}
-    for season in method.seasons:
-        mean = chain.through("AVG(_value)", season.length)
-        columns[f"_mean_{season.name}"] = mean
-        columns[f"_unit_{season.name}"] = (
-            f"CASE WHEN _is_signed = 1 OR _value < 0 THEN {chain.through('AVG(ABS(_value))')} ELSE {mean} END"
-        )
-    chain.add(
-        "means", "The usual size of a value, and the mean of the cycle that ends in each period.", columns
-    )
-
-
-def _add_season(chain: WindowChain, season: Season) -> str:
-    """Adds a season's patterns and the trust in each, and returns the SQL for its index."""
-    _add_deviations(chain, season)
-    _add_patterns(chain, season)
-    index = "0"
-    for pattern in season.patterns:
-        _add_trust(chain, season, pattern, index)
-        column = f"_index_{pattern.name}"
-        chain.add(f"index_{pattern.name}", "The seasonal index so far.", {column: corrected(index, pattern)})
-        index = column
-    return index
-
-
-def _add_deviations(chain: WindowChain, season: Season) -> None:
-    context, name = chain.context, season.name
-    partition = f"PARTITION BY {', '.join(context.keys)}" if context.keys else ""
-
-    def of_cycle(column: str) -> str:
-        first = f"MAX(CASE WHEN _age = {season.length} THEN {column} END) OVER ({partition})"
-        return f"CASE WHEN _age < {season.length} THEN {first} ELSE {column} END"
-
-    value, first = "_value", context.method.seasons[0].name
-    if name != first:
-        # Without this, a gap on a closed day would read as a good week.
-        value += f" - COALESCE(_unit_{first} * _index_{first}, 0)"
-    deviation = f"({value} - {of_cycle(f'_mean_{name}')}) / NULLIF({of_cycle(f'_unit_{name}')}, 0)"
-    if context.definition.has_events and context.definition.period in ("hour", "day"):
-        deviation = f"CASE WHEN _has_event = 0 THEN {deviation} END"
-    raw, median = f"_deviation_{name}", f"_median_{name}"
-    chain.add(
-        f"deviations_{name}",
-        f"How far each value lies from the mean of its {name}, as a share. The first {name} has one mean,\n"
-        "and no pattern is trusted before that has ended.",
-        {raw: deviation},
-    )
-    three = [chain.lag(raw, lag) for lag in season.patterns[-1].lags[:3]]
-    listed = ", ".join(three)
-    chain.add(
-        f"medians_{name}",
-        f"The median deviation at this point of the last three {name}s.",
-        {median: f"{' + '.join(three)} - LEAST({listed}) - GREATEST({listed})"},
-    )
-    usual = chain.usual_size(f"({raw} - {median})", "_value", chain.weight(context.method.error_memory))
-    limit = f"_limit_{name}"
-    chain.add(
-        f"limits_{name}",
-        "How far from that median a deviation may be.",
-        {limit: f"{OUTLIER_LIMIT} * {usual}"},
-    )
-    within = clipped(raw, f"{median} - {limit}", f"{median} + {limit}")
-    chain.add(
-        f"clean_{name}",
-        f"An outlier is cut back, so that it does not return a {name} later.",
-        {f"_clean_{name}": f"CASE WHEN {raw} + {median} + {limit} IS NULL THEN {raw} ELSE {within} END"},
-    )
-
-
-def _add_patterns(chain: WindowChain, season: Season) -> None:
-    name, length = season.name, season.length
-    own = [pattern for pattern in season.patterns if not pattern.shared]
-    lags = {lag for pattern in own if not pattern.steady for lag in pattern.early_lags}
-    chain.add(
-        f"cycles_{name}",
-        "The deviations at this point of earlier cycles, and the latest one less what a trend adds to all.",
-        {f"_{name}_back_{lag}": chain.lag(f"_clean_{name}", lag) for lag in sorted(lags)}
-        | {f"_centred_{name}": f"_clean_{name} - {chain.through(f'AVG(_clean_{name})', length)}"},
-    )
-    chain.add(
-        f"averages_{name}",
-        "Their average, in which recent cycles count more unless the pattern is a steady one.",
         {
-            f"_average_{pattern.name}": chain.in_cycles(
-                f"AVG(_clean_{name})", pattern.cycle, len(pattern.lags)
-            )
-            if pattern.steady
-            else _decayed_mean([f"_{name}_back_{lag}" for lag in pattern.early_lags])
-            for pattern in own
+            "_value": f"CASE WHEN {settled} AND _actual IS NOT NULL THEN {limited} ELSE _actual END",
+            "_varies": "CASE WHEN _lowest < _highest THEN 1 ELSE 0 END",
         },
     )
-    columns = {}
-    for pattern in own:
-        average = f"_average_{pattern.name}"
-        smooth = chain.through(f"AVG({average})", 2 * pattern.smoothing + 1) if pattern.smoothing else average
-        centre = f"CASE WHEN _age >= {2 * length} THEN {chain.through(f'AVG({average})', length)} END"
-        columns[f"_pattern_{pattern.name}"] = f"{smooth} - COALESCE({centre}, 0)"
-    chain.add(f"patterns_{name}", "Centring a pattern on zero takes the trend out of it.", columns)
-    for pattern in season.patterns:
-        if pattern.shared:
-            # A younger series' first cycle had not ended at the origin of every forecast for this period.
-            old_enough = f"_age >= {length + min(chain.context.definition.horizon, pattern.reach)}"
-            mean = f"AVG(CASE WHEN {old_enough} THEN _pattern_{own[-1].name} END) OVER (PARTITION BY _t)"
-            chain.add(pattern.name, "The average pattern of all series.", {f"_pattern_{pattern.name}": mean})
+
+
+def _add_means(chain: WindowChain) -> None:
+    method = chain.context.method
+    columns = {"_size": chain.before("AVG(ABS(_value))")}
+    if method.seasons:
+        columns["_change"] = chain.before("AVG(ABS(_value - _cycle_ago))")
+    for season in method.seasons:
+        columns[f"_mean_{season.name}"] = chain.through("AVG(_value)", season.length)
+    for pattern in method.patterns:
+        if pattern.smoothing and not pattern.shared:
+            columns[f"_smooth_{pattern.name}"] = chain.around("AVG(_value)", pattern.smoothing)
+    chain.add(
+        "means",
+        "The usual size of a value and of its change in a cycle, and the mean of the cycle that ends here.\n"
+        "What reads later rows is used only a cycle later, by when they are past.",
+        columns,
+    )
+
+
+def _own(season: Season) -> list[SeasonalPattern]:
+    return [pattern for pattern in season.patterns if not pattern.shared]
+
+
+def _deviation(season: Season, pattern: SeasonalPattern) -> str:
+    """Returns the column of deviations that a pattern averages."""
+    return f"_smooth_deviation_{pattern.name}" if pattern.smoothing else f"_deviation_{season.name}"
+
+
+def _add_deviations(chain: WindowChain) -> None:
+    definition, seasons = chain.context.definition, chain.context.method.seasons
+    scales, columns = {}, {}
+    for season in seasons:
+        name, first = season.name, f"CASE WHEN _age <= {season.length}"
+        centre, unit = f"_centre_{name}", f"_unit_{name}"
+        mean, size = (chain.overall(f"AVG({first} THEN {value} END)") for value in ("_value", "ABS(_value)"))
+        scales[centre] = f"{first} THEN {mean} ELSE _mean_{name} END"
+        scales[unit] = (
+            f"NULLIF({first} THEN {size}\n"
+            f"    WHEN _is_signed = 1 OR _value < 0 THEN _size ELSE _mean_{name} END, 0)"
+        )
+        deviation = f"(_value - {centre}) / {unit}"
+        if definition.has_events and definition.period in ("hour", "day"):
+            deviation = f"CASE WHEN _has_event = 0 THEN {deviation} END"
+        columns[f"_deviation_{name}"] = deviation
+        for pattern in _own(season):
+            if pattern.smoothing:
+                columns[_deviation(season, pattern)] = f"(_smooth_{pattern.name} - {centre}) / {unit}"
+    chain.add("units", "What a deviation is measured from, and in. The first cycle has one mean.", scales)
+    columns["_leeway"] = f"{PATTERN_LIMIT} * _change / _unit_{seasons[0].name}"
+    chain.add("deviations", "How far each value lies from the mean of its cycle, as a share.", columns)
+
+
+def _add_patterns(chain: WindowChain) -> None:
+    """Adds each pattern's average, which still holds what a trend adds to every deviation."""
+    context, method = chain.context, chain.context.method
+    stride = next((pattern.cycle for pattern in method.patterns if pattern.steady), 1)
+    finest = method.seasons[0].patterns[-1]
+    cycles, averages = {"_last_leeway": chain.lag("_leeway", finest.cycle, stride)}, {}
+    for season in method.seasons:
+        for pattern in _own(season):
+            deviation, average = _deviation(season, pattern), f"_average_{pattern.name}"
+            if pattern.steady:
+                cycles[average] = chain.before(f"AVG({deviation})", len(pattern.lags), stride)
+                continue
+            earlier = {
+                f"_{pattern.name}_back_{lag}": chain.lag(deviation, lag, stride) for lag in pattern.lags
+            }
+            cycles |= earlier
+            averages["_plain_average" if pattern is finest else average] = _decayed_mean(list(earlier))
+    chain.add("cycles", "The deviations at this point of earlier cycles.", cycles)
+    three = [f"_{finest.name}_back_{lag}" for lag in finest.lags[:3]]
+    averages["_median"] = f"{' + '.join(three)} - LEAST({', '.join(three)}) - GREATEST({', '.join(three)})"
+    chain.add(
+        "averages", "Their average, in which recent cycles count more, and the median of three.", averages
+    )
+    near = clipped("_plain_average", "_median - _last_leeway", "_median + _last_leeway")
+    chain.add(
+        "robust_average",
+        "The average stays near that median, so that an outlier does not return a cycle later.",
+        {
+            f"_average_{finest.name}": f"CASE WHEN _median + _last_leeway IS NULL THEN _plain_average ELSE {near} END"
+        },
+    )
+    shared = {}
+    for season in method.seasons:
+        for pattern in season.patterns:
+            if pattern.shared:
+                # A younger series' first cycle had not ended at the origin of every forecast for this period.
+                old_enough = f"_age >= {season.length + min(context.definition.horizon, pattern.reach)}"
+                own = f"CASE WHEN {old_enough} THEN _average_{season.patterns[-1].name} END"
+                shared[f"_average_{pattern.name}"] = f"AVG({own}) OVER (PARTITION BY _t)"
+    if shared:
+        chain.add("shared_patterns", "The average pattern of all series.", shared)
 
 
 def _decayed_mean(columns: list[str]) -> str:
@@ -262,30 +263,55 @@ def _decayed_mean(columns: list[str]) -> str:
     return f"({total})\n    / NULLIF({weights}, 0)"
 
 
-def _add_trust(chain: WindowChain, season: Season, pattern: SeasonalPattern, index: str) -> None:
-    """Adds the slope of the deviations on the pattern, beyond what `index` explains of both."""
-    name, less = pattern.name, "" if index == "0" else f" - {index}"
-    said, seen = f"_said_{name}", f"_seen_{name}"
-    pair = {
-        said: f"_pattern_{name}{less}",
-        seen: f"CASE WHEN _age > {season.length} THEN _centred_{season.name}{less} END",
-    }
-    if season.change_lag:
-        pair = {column: f"{sql} - {chain.lag(sql, season.change_lag)}" for column, sql in pair.items()}
-    change = f", as changes over {season.change_lag} periods" if season.change_lag else ""
-    chain.add(f"evidence_{name}", f"What this pattern said, and what was then seen{change}.", pair)
-    weight, prior = chain.weight(chain.context.method.season_memory(season)), pattern.prior
-    both = f"{said} + {seen} IS NOT NULL"
-    products = f"COALESCE({chain.discounted(f'{said} * {seen}', weight)}, 0)"
-    squares = f"COALESCE({chain.discounted(f'CASE WHEN {both} THEN {said} * {said} END', weight)}, 0)"
-    count = f"COALESCE({chain.counted(both, weight)}, 0)"
-    slope = clipped(f"({products} + {prior}e-9)\n    / ({squares} + 1e-9)", 0, MOST_TRUST)
-    doubt = f"{season.prior_weight:.4g}"
-    trust = f"{prior} + ({slope} - {prior})\n    * (1 - {doubt} / ({count} + {doubt}))"
-    # A constant series borrows nothing.
-    usable = "_lowest < _highest" if pattern.shared else f"_age > {season.length}"
+def _add_evidence(chain: WindowChain) -> None:
+    """Adds each pattern, what it said of the period, and what was then seen."""
+    centres, columns = {}, {}
+    for season in chain.context.method.seasons:
+        name, length, lag = season.name, season.length, season.change_lag
+        deviation = f"_deviation_{name}"
+        usual = chain.lag(deviation, lag) if lag else chain.through(f"AVG({deviation})", length)
+        centres[f"_seen_{name}"] = f"CASE WHEN _age > {length} THEN {deviation} - {usual} END"
+        columns[f"_weight_{name}"] = chain.weight(chain.context.method.season_memory(season))
+        explained = ""
+        for pattern in season.patterns:
+            said = average = f"_average_{pattern.name}"
+            if not pattern.shared:
+                mean, bias = chain.through(f"AVG({average})", length), f"_bias_{pattern.name}"
+                centres[bias] = f"COALESCE(CASE WHEN _age >= {2 * length} THEN {mean} END, 0)"
+                said = f"{average} - {bias}"
+            columns[f"_pattern_{pattern.name}"] = said
+            if lag:
+                said = f"_change_{pattern.name}"
+                centres[said] = f"{average} - {chain.lag(average, lag)}"
+            columns[f"_said_{pattern.name}"] = f"{said}{explained}"
+            columns[f"_left_{pattern.name}"] = f"_seen_{name}{explained}"
+            explained += f"\n    - COALESCE({pattern.prior} * ({said}{explained}), 0)"
     chain.add(
-        f"trust_{name}",
-        f"The share of the pattern that has come true so far. It starts at {prior}.",
-        {f"_trust_{name}": f"CASE WHEN {usable} THEN {trust} END"},
+        "centres",
+        "What was seen, and what a trend adds to every average. A long cycle is judged by its changes over a\n"
+        "few periods, since a series that merely wanders would otherwise seem to repeat itself.",
+        centres,
     )
+    chain.add(
+        "evidence",
+        "Each pattern, and what it said and what was seen beyond the usual share of the patterns before it.",
+        columns,
+    )
+
+
+def _add_trust(chain: WindowChain) -> None:
+    """Adds the slope of what was seen on what each pattern said."""
+    method, columns = chain.context.method, {}
+    for season in method.seasons:
+        weight, doubt = f"_weight_{season.name}", f"{season.prior_weight:.4g}"
+        count = clipped(f"_age - {season.length + 1}", 0, f"{method.season_memory(season):g}")
+        for pattern in season.patterns:
+            said, left, prior = f"_said_{pattern.name}", f"_left_{pattern.name}", pattern.prior
+            products = f"{chain.total(f'{said} * {left}', weight)} + {prior}e-9 * {weight}"
+            squares = f"{chain.total(f'{said} * {said}', weight, f'{left} IS NOT NULL')} + 1e-9 * {weight}"
+            slope = clipped(f"COALESCE(({products})\n    / ({squares}), {prior})", 0, MOST_TRUST)
+            trust = f"{prior} + ({slope} - {prior})\n    * (1 - {doubt} / ({count} + {doubt}))"
+            # A constant series borrows nothing.
+            usable = "_varies = 1" if pattern.shared else f"_age > {season.length}"
+            columns[f"_trust_{pattern.name}"] = f"CASE WHEN {usable} THEN {trust} END"
+    chain.add("trust", "The share of each pattern that has come true so far.", columns)

@@ -7,8 +7,8 @@ from insitu.forecasts import method as constants
 from insitu.forecasts.context import Context, taken_from
 from insitu.forecasts.definition import ForecastDefinition
 from insitu.forecasts.events import total_effect
-from insitu.forecasts.fit import floored, spread, with_effect
-from insitu.forecasts.seasons import factor_and_offset, season_index
+from insitu.forecasts.fit import ORIGIN_COLUMNS, floored, spread, with_effect
+from insitu.forecasts.seasons import add_indexes, factor_and_offset
 from insitu.forecasts.windows import WindowChain
 from insitu.sql.query import Cte, Query, where
 
@@ -33,7 +33,7 @@ def backtest_tables(context: Context) -> dict[str, str]:
     """Returns a row for each series, origin and step. `_back` is 0 for the forecast itself."""
     query, method = Query(context.dialect), context.method
     chain = WindowChain(context, query, _pairs(context, query))
-    factor, offset = factor_and_offset(context, [season_index(season) for season in method.seasons])
+    factor, offset = factor_and_offset(context, add_indexes(chain))
     level = "_far + (_near - _far) * _near_share + _slope * _slope_steps + _momentum * _momentum_steps"
     chain.add(
         "parts",
@@ -62,13 +62,14 @@ def _variance(far: int) -> str:
     rise = f"CASE WHEN _far_variance > _near_variance THEN (_far_variance - _near_variance) / {far - 1}"
     # Until the far errors are known, the variance grows as a random walk's does.
     growth = f"COALESCE({rise}\n    WHEN _far_variance IS NOT NULL THEN 0 END, _near_variance, 0)"
-    measured = f"(COALESCE(_near_variance, 0) + (_ahead - 1) * {growth}) * (1 + 3 / (_error_count + 1))"
+    doubt = f"(1 + {constants.FEW_ERRORS} * _ahead / (_error_count + 1))"
+    measured = f"(COALESCE(_near_variance, 0) + (_ahead - 1) * {growth}) * {doubt}"
     guessed = f"CASE WHEN _age <= {_FEW_PERIODS} THEN POWER(_near / (2 * (_age - 1)), 2) ELSE 0 END"
     return f"{measured}\n    + {guessed}"
 
 
 def _steps(context: Context, query: Query) -> Cte:
-    """Adds a CTE of the steps. Its shares are those of `fit.step_weights`."""
+    """Adds a CTE of the steps."""
     ahead = context.double("_step")
     near, trend, momentum = map(
         context.dialect.number, (constants.NEAR_LEFT, constants.TREND_DAMPING, constants.MOMENTUM_DAMPING)
@@ -89,25 +90,27 @@ def _steps(context: Context, query: Query) -> Cte:
 
 def _pairs(context: Context, query: Query) -> Cte:
     """Adds a CTE that joins what was known at each origin to what is known of each period after it."""
-    definition, method, fit = context.definition, context.method, context.table("fit")
+    definition, method, keys = context.definition, context.method, context.keys
     spacing, regressors = backtest_spacing(definition), definition.regressor_numbers
-    state = [
-        *("_age", "_is_signed", "_size", "_near", "_far", "_slope", "_momentum"),
-        *("_near_variance", "_far_variance", "_error_count"),
-        *(f"_trust_{pattern.name}" for pattern in method.patterns),
-        *(f"_{kind}_{n}" for n in regressors for kind in ("coefficient", "centre")),
-    ]
-    shares = ["_ahead", "_near_share", "_slope_steps", "_momentum_steps"]
+    since = f"_step >= {1 - spacing * definition.backtests}"
+    fitted = [*ORIGIN_COLUMNS, *(f"_{kind}_{n}" for n in regressors for kind in ("coefficient", "centre"))]
+    seasonal = ["_age", "_is_signed", "_size", *(f"_trust_{pattern.name}" for pattern in method.patterns)]
+    state, shares = [*seasonal, *fitted], ["_ahead", "_near_share", "_slope_steps", "_momentum_steps"]
     origins = query.cte(
         "origins",
         f"The first step of the forecast and of {definition.backtests} earlier ones, paired with every step.",
-        [*context.keys, "_t AS _first", "1 - _step AS _back", "_latest", *state, *shares],
-        f"FROM {fit} CROSS JOIN {_steps(context, query)}",
+        [
+            *taken_from("s", [*keys, "_latest", *seasonal]),
+            *("s._t AS _first", "1 - s._step AS _back", *fitted, *shares),
+        ],
+        f"FROM {context.table('seasons')} AS s",
+        f"JOIN {context.table('fit')} AS f ON {context.matching('f', 's', 'f._t = s._t')}",
+        f"CROSS JOIN {_steps(context, query)}",
         where(
-            f"_step BETWEEN {1 - spacing * definition.backtests} AND 1",
-            f"MOD(1 - _step, {spacing}) = 0" * (spacing > 1),
+            f"s.{since} AND f.{since} AND s._step <= 1",
+            f"MOD(1 - s._step, {spacing}) = 0" * (spacing > 1),
             "_near IS NOT NULL",
-            "(_step = 1 OR _step + _ahead <= 1)",
+            "(s._step = 1 OR s._step + _ahead <= 1)",
         ),
     )
     rows = {"o._ahead - 1": "target"}
@@ -126,15 +129,20 @@ def _pairs(context: Context, query: Query) -> Cte:
     )
     columns = [
         *taken_from("o", [*context.keys, "_back", *state, *shares]),
-        *taken_from("target", ["_t", "_actual", *["_event_effect"] * definition.has_events]),
+        *taken_from("target", ["_t", "_actual"]),
         *taken_from("target", (f"_regressor_{n}" for n in regressors)),
         f"{naive} AS _naive",
     ]
     for pattern in method.patterns:
         columns += taken_from(known_row(pattern.cycle, pattern.reach), [f"_pattern_{pattern.name}"])
+    read = [("seasons", alias, ahead) for ahead, alias in rows.items()]
+    if definition.has_events:
+        read.append(("fit", "effects", "o._ahead - 1"))
+        columns += taken_from("effects", ["_event_effect"])
     joins = [
-        f"JOIN {fit} AS {alias} ON {context.matching(alias, 'o', f'{alias}._t = o._first + {ahead}')}"
-        for ahead, alias in rows.items()
+        f"JOIN {context.table(kind)} AS {alias} ON "
+        + context.matching(alias, "o", f"{alias}._t = o._first + {ahead}")
+        for kind, alias, ahead in read
     ]
     return query.cte(
         "pairs",
@@ -142,6 +150,7 @@ def _pairs(context: Context, query: Query) -> Cte:
         columns,
         f"FROM {origins} AS o",
         *joins,
+        where(*(f"{alias}.{since}" for _, alias, _ in read)),
     )
 
 

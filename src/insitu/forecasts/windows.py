@@ -8,6 +8,7 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
 
 from insitu.forecasts.context import Context
 from insitu.sql.query import Cte, Query, aliased, select
@@ -26,7 +27,10 @@ class _Link:
 
 
 class WindowChain:
-    """The rows have the series columns, the period's number `_t`, and `_age`, which counts from 1."""
+    """The rows have the series columns, the period's number `_t`, and `_age`, which counts from 1.
+
+    An engine sorts the rows again for each CTE that has windows, so whatever can share one should.
+    """
 
     def __init__(self, context: Context, query: Query, start: Cte | str) -> None:
         self.context, self._query, self._start = context, query, start
@@ -55,6 +59,10 @@ class WindowChain:
             source = self.context.table(name) if later else source
         return tables
 
+    def cte(self) -> Cte | str:
+        """Returns the last CTE of a chain that is too short to need parts."""
+        return reduce(lambda source, link: self._cte(link, source), self._links, self._start)
+
     def _cte(self, link: _Link, source: Cte | str) -> Cte:
         expressions = list(link.columns.values())
         text = " ".join(expressions)
@@ -71,53 +79,53 @@ class WindowChain:
         for key in self.context.keys:
             text = text.replace(key, "")
         made = {alias for link in links for alias in link.columns}
-        return [name for name in dict.fromkeys(re.findall(r"\b_\w+", text)) if name not in made]
+        return [
+            name for name in dict.fromkeys(re.findall(r"(?<!AS )\b_\w+", f"_t {text}")) if name not in made
+        ]
 
-    def lag(self, expression: str, periods: int) -> str:
-        return f"LAG({expression}, {periods}) {self._over('in_order', '')}"
+    def lag(self, expression: str, periods: int, stride: int = 1) -> str:
+        """Returns an earlier row's value. A `stride` lets it share a sort with `before` of that stride."""
+        return f"LAG({expression}, {periods // stride}) {self._over('in_order', '', stride)}"
 
-    def before(self, aggregate: str, periods: int | None = None) -> str:
-        """Returns an aggregate over so many earlier rows, or all of them."""
-        name = f"previous_{periods}" if periods else "earlier"
-        return f"{aggregate} {self._over(name, _rows(periods, '1 PRECEDING'))}"
+    def lead(self, expression: str, periods: int) -> str:
+        return f"LEAD({expression}, {periods}) {self._over('in_order', '')}"
 
-    def through(self, aggregate: str, periods: int | None = None) -> str:
-        """Returns an aggregate over so many rows up to and with this one, or all of them."""
-        name = f"last_{periods}" if periods else "so_far"
-        return f"{aggregate} {self._over(name, _rows(periods and periods - 1, 'CURRENT ROW'))}"
+    def before(self, aggregate: str, rows: int | None = None, stride: int = 1) -> str:
+        """Returns an aggregate over so many earlier rows, or all of them, that are `stride` periods apart."""
+        name = f"previous_{rows}" if rows else "earlier"
+        return f"{aggregate} {self._over(name, _rows(rows, '1 PRECEDING'), stride)}"
 
-    def in_cycles(self, aggregate: str, length: int, cycles: int) -> str:
-        """Returns an aggregate over the rows at this point of so many earlier cycles."""
-        point = f"MOD({self.context.dialect('to_integer', '_age')}, {length})"
-        return f"{aggregate} {self._over('earlier_cycles', _rows(cycles, '1 PRECEDING'), point)}"
+    def long_before(self, aggregate: str, periods: int) -> str:
+        """Returns an aggregate over the rows that are at least so many periods back."""
+        return f"{aggregate} {self._over(f'from_{periods}_back', _rows(None, f'{periods} PRECEDING'))}"
+
+    def through(self, aggregate: str, periods: int) -> str:
+        """Returns an aggregate over so many rows, up to and with this one."""
+        return f"{aggregate} {self._over(f'last_{periods}', _rows(periods - 1, 'CURRENT ROW'))}"
+
+    def around(self, aggregate: str, periods: int) -> str:
+        """Returns an aggregate over this row and so many on either side."""
+        return f"{aggregate} {self._over(f'around_{periods}', _rows(periods, f'{periods} FOLLOWING'))}"
+
+    def overall(self, aggregate: str) -> str:
+        """Returns an aggregate over the whole series."""
+        keys = ", ".join(self.context.keys)
+        return f"{aggregate} OVER ({keys and f'PARTITION BY {keys}'})"
 
     def weight(self, memory: float) -> str:
         """Returns a weight that grows with age, so that a running sum forgets what is old."""
         return f"EXP(_age / {memory:g})"
 
-    def discounted(self, expression: str, weight: str) -> str:
-        """Returns the sum over earlier rows, in which each counts less the older it is."""
-        return f"{self.before(f'SUM({weight} * {expression})')} / {weight}"
+    def total(self, expression: str, weight: str, condition: str = "") -> str:
+        """Returns the weighted sum over the earlier rows that meet a condition."""
+        term = weight if expression == "1" else f"{weight} * {expression}"
+        return self.before(f"SUM(CASE WHEN {condition} THEN {term} END)" if condition else f"SUM({term})")
 
-    def counted(self, condition: str, weight: str) -> str:
-        """Returns how many earlier rows meet a condition, discounted in the same way."""
-        return f"{self.before(f'SUM(CASE WHEN {condition} THEN {weight} END)')} / {weight}"
-
-    def mean_square(self, error: str, weight: str, counting: str = "") -> str:
-        """Returns the weighted sum of earlier squared errors, over the weight of those that are counted."""
-        counted = " AND ".join(filter(None, [f"{error} IS NOT NULL", counting]))
-        squares = self.before(f"SUM({weight} * {error} * {error})")
-        return f"{squares}\n    / {self.before(f'SUM(CASE WHEN {counted} THEN {weight} END)')}"
-
-    def usual_size(self, error: str, value: str, weight: str) -> str:
-        """Returns the root of earlier squared errors for each value that was not zero.
-
-        Counting only those lets the rare sales of an intermittent series pass as ordinary.
-        """
-        return f"SQRT({self.mean_square(error, weight, f'{value} <> 0')})"
-
-    def _over(self, name: str, frame: str, *partition: str) -> str:
-        keys = [*self.context.keys, *partition]
+    def _over(self, name: str, frame: str, stride: int = 1) -> str:
+        keys = self.context.keys
+        if stride > 1:
+            name = f"{name}_by_{stride}"
+            keys = [*keys, f"MOD({self.context.dialect('to_integer', '_age')}, {stride})"]
         window = "(" + (f"PARTITION BY {', '.join(keys)} " if keys else "") + f"ORDER BY _t{frame})"
         if "names_windows" not in self.context.dialect.traits:
             return f"OVER {window}"
