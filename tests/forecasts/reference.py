@@ -276,7 +276,7 @@ def forecast(actual, definition, events=(), regressors=()):
 
         near, far, age = s.near_variance[first], s.far_variance[first], s.age[first]
         growth = fill(np.maximum(far - near, 0) / (method.far - 1), fill(near))
-        variance = (fill(near) + ahead * growth) * (1 + k.FEW_ERRORS * (ahead + 1) / (s.count[first] + 1))
+        variance = (fill(near) + ahead * growth) * (1 + k.FEW_ERRORS / (s.count[first] + 1))
         variance += np.where(age <= 4, (s.near[first] / (2 * (age - 1))) ** 2, 0)
         scales.append(np.sqrt(variance * np.maximum(factor, k.LEAST_FACTOR)))
     return np.array(points), np.array(scales)
@@ -287,12 +287,15 @@ def half_widths(actual, definition, spacing, level, **known):
     errors = [[] for _ in range(definition.horizon)]
     for origin in range(len(actual) - spacing, 0, -spacing)[: definition.backtests]:
         points, scales = forecast(actual[:origin], definition, **known)
-        old = np.sum(np.cumsum(np.isfinite(actual[:origin]), axis=0) > 0, axis=0) >= 4
+        age = np.sum(np.cumsum(np.isfinite(actual[:origin]), axis=0) > 0, axis=0) + 1
+        weight = (age / (age + len(actual) - origin)) ** k.HISTORY_POWER
         for found, seen, point, scale in zip(errors, actual[origin:], points, scales, strict=False):
-            usable = old & np.isfinite(seen) & (scale > 1e-6 * np.abs(point) + 1e-20)
-            found.extend(np.minimum(np.abs(seen - point) / scale, 50)[usable])
+            usable = (age > 4) & np.isfinite(seen) & (scale > 1e-6 * np.abs(point) + 1e-20)
+            found.extend(np.column_stack([np.minimum(np.abs(seen - point) / scale, 50), weight])[usable])
     normal, widths = NormalDist().inv_cdf(0.5 + level / 200), []
     for found in errors:
-        seen = (np.floor(100 * sorted(found)[-(-level * len(found) // 100) - 1]) + 1) / 100 if found else 0
-        widths.append((len(found) * seen + k.INTERVAL_PRIOR * normal) / (len(found) + k.INTERVAL_PRIOR))
+        sizes, weights = np.reshape(found, (-1, 2)).T
+        size = np.quantile(sizes, level / 100 - 1e-9, weights=weights, method="inverted_cdf") if found else 0
+        count, seen = weights.sum(), (np.floor(100 * size) + 1) / 100
+        widths.append((count * seen + k.INTERVAL_PRIOR * normal) / (count + k.INTERVAL_PRIOR))
     return np.array(widths)[:, None] * forecast(actual, definition, **known)[1]

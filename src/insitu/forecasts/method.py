@@ -52,8 +52,10 @@ EVENT_PRIOR = 0.3
 REGRESSOR_PRIOR = 3
 # The quantile of a normal distribution counts as this many backtest errors.
 INTERVAL_PRIOR = 60
-# A variance that rests on n errors is raised by this over n + 1, for each step ahead.
-FEW_ERRORS = 1.5
+# A backtest error counts by the share of the series that was known at its origin, to this power.
+HISTORY_POWER = 4
+# A variance that rests on n errors is raised by this over n + 1.
+FEW_ERRORS = 2
 
 # A period is not judged until there are this many errors to go by.
 LEAST_ERRORS = 6

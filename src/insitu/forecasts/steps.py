@@ -62,7 +62,7 @@ def _variance(far: int) -> str:
     rise = f"CASE WHEN _far_variance > _near_variance THEN (_far_variance - _near_variance) / {far - 1}"
     # Until the far errors are known, the variance grows as a random walk's does.
     growth = f"COALESCE({rise}\n    WHEN _far_variance IS NOT NULL THEN 0 END, _near_variance, 0)"
-    doubt = f"(1 + {constants.FEW_ERRORS} * _ahead / (_error_count + 1))"
+    doubt = f"(1 + {constants.FEW_ERRORS} / (_error_count + 1))"
     measured = f"(COALESCE(_near_variance, 0) + (_ahead - 1) * {growth}) * {doubt}"
     guessed = f"CASE WHEN _age <= {_FEW_PERIODS} THEN POWER(_near / (2 * (_age - 1)), 2) ELSE 0 END"
     return f"{measured}\n    + {guessed}"
@@ -163,16 +163,22 @@ def widths(context: Context, query: Query) -> Cte:
     """Adds a CTE with, for each step, how many scales wide each interval is on either side."""
     size = f"LEAST(ABS(_actual - _forecast) / _scale, {_LARGEST_ERROR})"
     usable = f"_actual IS NOT NULL AND _age > {_FEW_PERIODS} AND _scale > 1e-6 * ABS(_forecast) + 1e-20"
+    weight = f"POWER(_age / (_age + _back), {constants.HISTORY_POWER})"
     sized = query.cte(
         "sized",
-        "Each backtest error in hundredths of its scale, so that all series can be counted together.",
-        ["_ahead", f"CASE WHEN {usable} THEN FLOOR({_BINS_A_SCALE} * {size}) + 1 END AS _bin"],
+        "Each backtest error in hundredths of its scale, so that all series can be counted together.\n"
+        "An origin counts less the more of the series it lacked, as its errors are less like those to come.",
+        [
+            "_ahead",
+            f"CASE WHEN {usable} THEN FLOOR({_BINS_A_SCALE} * {size}) + 1 END AS _bin",
+            f"CASE WHEN {usable} THEN {weight} ELSE 0 END AS _weight",
+        ],
         f"FROM {context.table('backtest')}",
     )
     bins = query.cte(
         "bins",
         "How many errors have each size.",
-        ["_ahead", "_bin", f"{context.double('COUNT(_bin)')} AS _errors"],
+        ["_ahead", "_bin", "SUM(_weight) AS _errors"],
         f"FROM {sized}",
         "GROUP BY _ahead, _bin",
     )
@@ -189,9 +195,7 @@ def widths(context: Context, query: Query) -> Cte:
     )
     columns, prior = ["_ahead"], constants.INTERVAL_PRIOR
     for level in context.definition.intervals:
-        quantile = (
-            f"COALESCE(MIN(CASE WHEN 100 * _within >= {level} * _all THEN _bin END), 0) / {_BINS_A_SCALE}"
-        )
+        quantile = f"COALESCE(MIN(CASE WHEN 100 * _within >= {level - 1e-7} * _all THEN _bin END), 0) / {_BINS_A_SCALE}"
         blend = f"(MAX(_all) * {quantile} + {prior * normal_width(level):.4f}) / (MAX(_all) + {prior})"
         columns.append(f"{blend} AS _width_{level}")
     return query.cte(
