@@ -44,7 +44,7 @@ def main() -> None:
         shifts[at:] += _SIZE * deviation[at:]
         for rate in (0.01, 0.001):
             flagged = flags(planted, rate)
-            found = ", ".join(f"{part.mean():.0%}" for part in np.split(flagged[at], 3))
+            found = ", ".join(f"{np.mean(part == 1):.0%}" for part in np.split(flagged[at], 3))
             alarms = np.nanmean(flagged[:at])
             print(f"{name} at {rate:.1%}: {alarms:.2%} false alarms; spikes, drops and shifts found: {found}")
 

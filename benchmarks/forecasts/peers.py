@@ -33,21 +33,23 @@ def forecast(peer: str, data: DataSet, history: pd.DataFrame) -> pd.DataFrame:
 
 
 def _lightgbm(data: DataSet, history: pd.DataFrame) -> pd.DataFrame:
-    """One model for all stores, on scaled sales, with recent lags, last year's, and the calendar."""
+    """A model for each step, over all stores, on scaled changes from the year before.
+
+    mlforecast's guide takes the season out by differences. Of six set-ups, this did best on these origins.
+    """
     from lightgbm import LGBMRegressor
     from mlforecast import MLForecast
-    from mlforecast.lag_transforms import RollingMean
-    from mlforecast.target_transforms import LocalStandardScaler
+    from mlforecast.lag_transforms import ExpandingMean, RollingMean
+    from mlforecast.target_transforms import Differences, LocalStandardScaler
 
     model = MLForecast(
-        LGBMRegressor(n_estimators=300, learning_rate=0.05, n_jobs=1, verbosity=-1, random_state=0),
+        LGBMRegressor(objective="l1", n_estimators=60, n_jobs=1, verbosity=-1, random_state=0),
         freq=data.frequency,
-        lags=[1, 2, 3, 4, 8, 52],
-        lag_transforms={1: [RollingMean(4), RollingMean(13)]},
-        date_features=["week", "month"],
-        target_transforms=[LocalStandardScaler()],
+        lags=[1, 2, 3, 4],
+        lag_transforms={1: [RollingMean(4), RollingMean(13), ExpandingMean()]},
+        target_transforms=[Differences([data.season]), LocalStandardScaler()],
     )
-    return model.fit(history).predict(data.horizon)
+    return model.fit(history, max_horizon=data.horizon).predict(data.horizon)
 
 
 def main(folder: Path, cache: Path) -> None:

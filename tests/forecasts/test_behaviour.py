@@ -194,6 +194,7 @@ def noise(kind, shape, seed=0):
         "normal": lambda: shops(*shape, seed=seed),
         "counts": lambda: rng.poisson(shops(*shape, 0) / 20).astype(float),
         "intermittent": lambda: (rng.random(shape) < 0.15) * (1.0 + rng.poisson(3, shape)),
+        "heavy tails": lambda: shops(*shape, 0) * (1 + rng.standard_t(4, shape) / 28),
         "wandering": lambda: np.cumsum(rng.normal(size=shape), axis=0) - 30,
     }[kind]()
 
@@ -214,7 +215,40 @@ def test_false_alarms_stay_within_the_stated_rate(duck, kind):
         duck, noise(kind, (300, 100)), "day", 1, anomalies={"false_alarm_rate": 0.01}, backtests=2
     )
     rate = np.nanmean(built.wide("anomalies", "is_anomaly"))
-    assert rate < 0.012 and (rate > 0.005 or kind in ("counts", "intermittent"))
+    assert rate < 0.012 and (rate > 0.005 or kind == "counts")
+
+
+def test_heavy_tails_widen_the_bounds(duck):
+    flags = forecast_of(duck, noise("heavy tails", (250, 150)), "day", 1, until="anomalies", backtests=2)
+    assert np.nanmean(flags.wide("anomalies", "is_anomaly")) < 0.0015
+
+
+def test_a_shock_to_all_series_does_not_hide_later_anomalies(duck):
+    values = shops(100, 100)
+    values[60] *= 0.3
+    values[95, :30] *= 1.35
+    flags = forecast_of(duck, values, "day", 1, until="anomalies", backtests=2).wide(
+        "anomalies", "is_anomaly"
+    )
+    assert flags[60].all() and flags[95, :30].mean() >= 0.9
+
+
+def test_a_large_sale_in_intermittent_demand_is_found(duck):
+    values = noise("intermittent", (250, 50))
+    # Ordinary sales are of 4 units on average, and one in a thousand is of 11 or more.
+    values[-1] = 13
+    flags = forecast_of(duck, values, "day", 1, until="anomalies", backtests=2).wide(
+        "anomalies", "is_anomaly"
+    )
+    assert np.nansum(flags[-1]) >= 40 and np.nanmean(flags[:-1]) < 0.0015
+
+
+def test_an_outlier_does_not_return_a_year_later(duck):
+    truth = 100 + 30 * np.sin(np.arange(72) * np.pi / 6)[:, None]
+    values = truth + np.random.default_rng(0).normal(0, 2, (72, 5))
+    values[54] *= 2
+    points = forecast_of(duck, values[:60], "month", 12, until="forecast").wide("forecast", "forecast")
+    assert np.abs(points[6] - truth[66]).max() < 10
 
 
 def test_spikes_drops_and_shifts_are_found(duck):

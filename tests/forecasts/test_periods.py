@@ -1,5 +1,6 @@
 """How rows become periods."""
 
+from dataclasses import replace
 from datetime import date
 
 import numpy as np
@@ -7,6 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
+from insitu.forecasts.periods import calendar_sql
 from tests.forecasts.cases import Built, long_rows, times
 
 
@@ -83,6 +85,14 @@ def test_an_hour_that_the_clocks_skip_or_repeat_is_a_gap(engine, start):
     assert list(calendar._is_regular == 0) == list(strict.isna()) and strict.isna().sum() == 1
     earliest = walls.tz_localize("America/New_York", ambiguous=[True] * len(walls), nonexistent="NaT")
     assert list(pd.to_datetime(calendar._time, utc=True).dropna()) == list(earliest.dropna())
+
+
+def test_hours_do_not_depend_on_how_the_session_writes_a_date(duck):
+    built = Built(duck, orders("2024-02-28", "2024-03-02", "h"), period="hour", horizon=2, until="calendar")
+    to_text = "CASE WHEN TYPEOF({0}) = 'DATE' THEN '02/28/2024' ELSE CAST({0} AS VARCHAR) END"
+    dialect = replace(duck.dialect, templates={**duck.dialect.templates, "to_text": to_text})
+    calendar = duck.query(calendar_sql(replace(built.context, dialect=dialect))).to_pandas()
+    assert list(calendar._time) == list(pd.to_datetime(calendar._t, unit="h"))
 
 
 def test_the_daily_pattern_follows_the_zones_clocks(duck):

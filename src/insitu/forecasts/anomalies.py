@@ -77,7 +77,7 @@ def _margins(context: Context, query: Query) -> Cte:
     rarer = at_least(f"{z * z:.6f} + 2 * LN({at_least('_sold / _known', '1e-6')} / 2)", 1)
     chain.add(
         "quantiles",
-        "Where sales are rare, one is judged by the sizes of the others. This is its normal quantile, squared.",
+        "Where sales are rare, one is judged by the sizes of the others, at this squared normal quantile.",
         {"_sale_quantile": f"CASE WHEN {rare} THEN {rarer} END"},
     )
     skew = "CASE WHEN _is_signed = 1 THEN 0 WHEN _expected > _scale THEN _scale / _expected ELSE 1 END"

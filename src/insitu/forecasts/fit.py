@@ -137,8 +137,8 @@ def _add_levels(chain: WindowChain) -> None:
     maturity = f"(_age - 1) / (_age - 1 + {constants.TREND_PRIOR})"
     chain.add(
         "sums",
-        "The trend is the slope, shrunk where the line fits badly or is short. A sum of recent periods is the\n"
-        f"growth of a total. The period {method.far} steps ahead will judge this row's levels.",
+        "The trend is the slope, shrunk where the line fits badly or is short. A sum of recent periods is\n"
+        f"the growth of a total. The period {method.far} steps ahead will judge this row's levels.",
         {"_slope": f"{constants.TREND_SHARE} * _line_slope * _correlation * {maturity}"}
         | {f"_sum_{k}": recent("_total", k) for k in windows}
         | {f"_mass_{k}": recent("_total_mass", k) for k in windows}
@@ -152,7 +152,7 @@ def _add_levels(chain: WindowChain) -> None:
     )
     chain.add(
         "levels",
-        "Moving averages of several lengths, each carried forward along the trend, and how full each window is.",
+        "Moving averages, each carried forward along the trend, and how full each one's window is.",
         {
             f"_level_{k}": f"(_sum_{k} + {fallback} * _long_level) / (_mass_{k} + {fallback})"
             f" + _slope * (1 + {constants.LAG_SHARE / 2} * (LEAST({k}, _age - 1) - 1))"
@@ -209,7 +209,7 @@ def _blend_levels(chain: WindowChain) -> None:
     drift = f"(_level_{short} - _level_{long}) / {(long - short) / 2}"
     chain.add(
         "blends",
-        "The level for the first steps and for later ones, the variance of their errors, and the recent drift.",
+        "The levels for the first steps and for later ones, their errors' variances, and the drift.",
         {f"_{kind}": blend(kind, "_level") for kind in priors}
         | {f"_{kind}_variance": f"{blend(kind, f'_{kind}_loss')} / _{kind}_judged" for kind in priors}
         | {

@@ -37,10 +37,7 @@ class Calendar:
             return self.clock.block(wall, HOUR if self.period == "hour" else DAY)
         if self.period == "week":
             return self.clock.block(f"({wall} + {self._week_shift * DAY})", 7 * DAY)
-        day = self.date(self.clock.day(wall))
-        year, month = (
-            self.dialect("to_integer", f"EXTRACT({part} FROM {day})") for part in ("YEAR", "MONTH")
-        )
+        year, month = (self._part(part, self.clock.day(wall)) for part in ("YEAR", "MONTH"))
         return self.clock.block(f"(({year} - 1970) * 12 + {month} - 1)", _MONTHS[self.period])
 
     def date(self, day: str) -> str:
@@ -58,9 +55,19 @@ class Calendar:
         dialect, clock = self.dialect, self.clock
         hour = f"{clock.block(instant, HOUR)} - 24 * {clock.day(instant)}"
         minute = f"{clock.block(instant, HOUR // 60)} - 60 * {clock.block(instant, HOUR)}"
-        digits = [f"SUBSTR({dialect('to_text', f'(100 + {part})')}, 2, 2)" for part in (hour, minute)]
-        day = dialect("to_text", self.date(clock.day(instant)))
-        return dialect("utc_timestamp", joined([day, joined([*digits, "'00'"], ":", dialect)], " ", dialect))
+        # A date's own text would follow a setting of the session, such as Snowflake's DATE_OUTPUT_FORMAT.
+        year, month, day = (self._part(part, clock.day(instant)) for part in ("YEAR", "MONTH", "DAY"))
+        month, day, hour, minute = (
+            f"SUBSTR({dialect('to_text', f'(100 + {part})')}, 2, 2)" for part in (month, day, hour, minute)
+        )
+        date = joined([dialect("to_text", year), month, day], "-", dialect)
+        return dialect(
+            "utc_timestamp", joined([date, joined([hour, minute, "'00'"], ":", dialect)], " ", dialect)
+        )
+
+    def _part(self, part: str, day: str) -> str:
+        """Returns the YEAR, MONTH or DAY of a day's number."""
+        return self.dialect("to_integer", f"EXTRACT({part} FROM {self.date(day)})")
 
 
 def observed_sql(context: Context) -> str:

@@ -234,13 +234,12 @@ def _add_patterns(chain: WindowChain) -> None:
     chain.add(
         "averages", "Their average, in which recent cycles count more, and the median of three.", averages
     )
+    unknown = "_median + _last_leeway IS NULL"
     near = clipped("_plain_average", "_median - _last_leeway", "_median + _last_leeway")
     chain.add(
         "robust_average",
         "The average stays near that median, so that an outlier does not return a cycle later.",
-        {
-            f"_average_{finest.name}": f"CASE WHEN _median + _last_leeway IS NULL THEN _plain_average ELSE {near} END"
-        },
+        {f"_average_{finest.name}": f"CASE WHEN {unknown} THEN _plain_average ELSE {near} END"},
     )
     shared = {}
     for season in method.seasons:
@@ -288,8 +287,8 @@ def _add_evidence(chain: WindowChain) -> None:
             explained += f"\n    - COALESCE({pattern.prior} * ({said}{explained}), 0)"
     chain.add(
         "centres",
-        "What was seen, and what a trend adds to every average. A long cycle is judged by its changes over a\n"
-        "few periods, since a series that merely wanders would otherwise seem to repeat itself.",
+        "What was seen, and what a trend adds to every average. A long cycle is judged by its changes over\n"
+        "a few periods, since a series that merely wanders would otherwise seem to repeat itself.",
         centres,
     )
     chain.add(

@@ -195,7 +195,9 @@ def widths(context: Context, query: Query) -> Cte:
     )
     columns, prior = ["_ahead"], constants.INTERVAL_PRIOR
     for level in context.definition.intervals:
-        quantile = f"COALESCE(MIN(CASE WHEN 100 * _within >= {level - 1e-7} * _all THEN _bin END), 0) / {_BINS_A_SCALE}"
+        # The slack keeps rounding from deciding a tie.
+        enough = f"100 * _within >= {level - 1e-7} * _all"
+        quantile = f"COALESCE(MIN(CASE WHEN {enough} THEN _bin END), 0) / {_BINS_A_SCALE}"
         blend = f"(MAX(_all) * {quantile} + {prior * normal_width(level):.4f}) / (MAX(_all) + {prior})"
         columns.append(f"{blend} AS _width_{level}")
     return query.cte(

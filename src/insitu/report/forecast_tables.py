@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cached_property
 
 from insitu.config.forecasts import Forecast
@@ -15,7 +16,7 @@ from insitu.sql.query import group_by, select, where
 
 # How many of the worst series are drawn, and how many of the largest.
 _DRAWN = 6
-_NEEDED = ("observed", "calendar", "series", "forecast", "anomalies", "accuracy")
+_NEEDED = ("observed", "calendar", "series", "forecast", "anomalies", "history", "accuracy")
 
 
 @dataclass
@@ -34,14 +35,23 @@ class ForecastTables:
     def is_built(self) -> bool:
         return all(self.warehouse.exists(f"{self.name}__{kind}") for kind in _NEEDED)
 
+    def relation(self, kind: str) -> str:
+        return self.warehouse.relation(f"{self.name}__{kind}")
+
+    @cached_property
+    def built_at(self) -> datetime | None:
+        """Returns when a forecast last changed, in UTC, or None if none has been made."""
+        rows = self._rows("history", ["made_at"], "ORDER BY made_at DESC LIMIT 1") if self.is_built else []
+        return rows[0]["made_at"].replace(tzinfo=None) if rows else None
+
     @cached_property
     def _context(self) -> Context:
-        dialect, relation = self.warehouse.dialect, self.warehouse.relation
+        dialect = self.warehouse.dialect
         return Context(
             self.config,
             dialect,
-            input=relation,
-            table=lambda kind: relation(f"{self.name}__{kind}"),
+            input=self.warehouse.relation,
+            table=self.relation,
             now=dialect("present"),
             started_at=dialect("now_utc"),
         )
