@@ -4,6 +4,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from insitu.monitoring.metrics.catalog import find_metric
 from insitu.monitoring.thresholds import Threshold
 from insitu.section import Section
 from insitu.sql.plan import THRESHOLD_COLUMN
@@ -95,6 +96,11 @@ class DecisionKeys(Section):
         train = getattr(self, "train", None)
         if train and len(train.target) != 1 and (self.threshold or self.intervals):
             raise ValueError(f"`{'threshold' if self.threshold else 'intervals'}` needs exactly one `target`")
+        best = find_metric(str(getattr(getattr(self, "promote", None), "best", "")))
+        if best and best.needs == "interval":
+            raise ValueError(
+                f"`promote` cannot go by {best.name}, since the hold-out calibrates the intervals"
+            )
         kept = (*getattr(self, "key", ()), *getattr(self, "keep", ()))
         if self.threshold and THRESHOLD_COLUMN in map(str.lower, kept):
             raise ValueError(f"insitu writes a column called '{THRESHOLD_COLUMN}'; rename the input's")

@@ -1,6 +1,6 @@
 """SQL that holds the champion's latest metrics against their limits. The test and the status both run it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from insitu.monitoring.batches import flag, subquery
@@ -15,7 +15,10 @@ MARGIN = 0.1
 NOISE = 3
 # A classifier must be this many standard errors above a blind guess to be told from one.
 CLEAR = 2
+# An interval's coverage may fall short by the noise of the period, and of calibrating on this many rows.
+CALIBRATING_ROWS = 500
 
+_COLUMNS = ("model_version", "period", "metric", "metric_value", "expected", "reference", "basis")
 _IS_ERROR = "main_metric IN ('rmse', 'pinball')"
 
 
@@ -35,12 +38,14 @@ def limits_sql(
     recorded: RecordedMetrics | None,
     dialect: Dialect,
     *,
+    levels: Sequence[int] = (),
     only_missed: bool = False,
 ) -> str:
     """Returns a row per limit, for the champion's latest period that has enough rows, or else for all time.
 
     `basis` says where the limit `expected` comes from: `expect`, or else `holdout`, `reported` or
-    `first period`, whose figure is `reference`, or `chance`.
+    `first period`, whose figure is `reference`, or `chance`. Each of the intervals' `levels` that `expect`
+    does not name adds a row with the basis `interval`.
     """
     query, nothing = Query(dialect), dialect.number(float("nan"))
     periods = query.cte(
@@ -67,6 +72,9 @@ def limits_sql(
         judged = query.define("limits", "The limits under `expect` in insitu.yml.", union(rows))
     else:
         judged = _default_limit(query, periods, recorded)
+    if unnamed := [level for level in levels if f"coverage_{level}" not in limits]:
+        rows = [select(_COLUMNS, f"FROM {judged}"), *(_coverage_limit(periods, level) for level in unnamed)]
+        judged = query.define("all_limits", "An interval must also cover its share of outcomes.", union(rows))
     held = named_metrics([*limits, "rmse", "pinball"])
     lower = ", ".join(f"'{metric.name}'" for metric in held if metric.better != "higher")
     shortfall = f"WHEN metric IN ({lower}) THEN ABS(metric_value) - expected ELSE expected - metric_value"
@@ -74,6 +82,23 @@ def limits_sql(
     if only_missed:
         return query.write(f"SELECT * FROM {judged}\nWHERE {missed}")
     return query.write(f"SELECT *, {flag(missed)} AS missed FROM {judged}")
+
+
+def _coverage_limit(periods: Cte, level: int) -> str:
+    dialect, share = periods.query.dialect, level / 100
+    sizes = f"1 / {dialect('to_double', 'row_count')} + {dialect.number(1 / CALIBRATING_ROWS)}"
+    noise = f"{NOISE} * SQRT({dialect.number(level * (100 - level) / 100**2)} * ({sizes}))"
+    name, reference = f"coverage_{level}", dialect.number(share)
+    columns = [
+        "model_version",
+        "period",
+        f"'{name}'",
+        name,
+        f"{reference} - {noise}",
+        reference,
+        "'interval'",
+    ]
+    return select(columns, f"FROM {periods} WHERE _age = 1")
 
 
 def _default_limit(query: Query, periods: Cte, recorded: RecordedMetrics | None) -> Cte:

@@ -69,7 +69,15 @@ def model_limits_sql(
         suffix = config.monitor.output.removeprefix("prediction")
         recorded = RecordedMetrics(relation("versions"), relation("metrics"), suffix)
     performance = relation("performance")
-    return limits_sql(performance, expect.limits, expect.min_rows, recorded, dialect, only_missed=only_missed)
+    return limits_sql(
+        performance,
+        expect.limits,
+        expect.min_rows,
+        recorded,
+        dialect,
+        levels=config.intervals,
+        only_missed=only_missed,
+    )
 
 
 def fitted_rows(config: ModelConfig, relation: str) -> FittedRows:
