@@ -10,7 +10,7 @@ from insitu.model.scorer import Scorer
 from insitu.monitoring.metrics.catalog import interval_names
 from insitu.monitoring.metrics.estimates import Estimate
 from insitu.monitoring.targets import targets_of
-from insitu.training.dataset import GROUP, order_and_fingerprint
+from insitu.training.dataset import GROUP
 from insitu.training.holdout import HELD_OUT
 from insitu.training.input_table import as_frame, distinct_names
 from insitu.training.metrics import evaluate
@@ -19,6 +19,7 @@ from insitu.training.settings import Recipe
 
 # So many features tell rows apart well enough to draw some, and cost little to hash.
 _HASHED_FEATURES = 20
+_ORDER = "insitu_order"
 
 
 def add_intervals(
@@ -51,9 +52,9 @@ def _held_out(rows: TrainingRows, recipe: Recipe) -> Any:
     """Fetches a repeatable draw of the held-out rows, in an order that no engine decides."""
     table, names = rows.table, distinct_names([*rows.features, *rows.target])
     hashed = [*filter(table.find, recipe.key), *rows.target, *rows.features[:_HASHED_FEATURES]]
-    further = {GROUP: rows.split.group} if rows.split.group else {}
+    further = {_ORDER: table.row_hash(hashed)} | ({GROUP: rows.split.group} if rows.split.group else {})
     select = table.selecting(names, *(f"{sql} AS {alias}" for alias, sql in further.items()))
-    drawn = f"ORDER BY {table.row_hash(hashed)} LIMIT {MOST_ROWS}"
-    fetched = table.connection.fetch(f"{select} WHERE {rows.on_side(HELD_OUT)} {drawn}")
-    frame = as_frame(fetched.rename_columns([*names, *further]))
-    return frame.take(order_and_fingerprint(frame)[0]).reset_index(drop=True)
+    fetched = table.connection.fetch(
+        f"{select} WHERE {rows.on_side(HELD_OUT)} ORDER BY {_ORDER} LIMIT {MOST_ROWS}"
+    )
+    return as_frame(fetched.rename_columns([*names, *further]).sort_by(_ORDER))
