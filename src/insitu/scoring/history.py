@@ -79,15 +79,16 @@ differences AS (SELECT {listed} FROM sides GROUP BY {listed} HAVING SUM(insitu_s
 SELECT * FROM insitu_now WHERE (SELECT COUNT(*) FROM differences) > 0"""
 
 
-def open_rows_repair(key: Sequence[str]) -> dict[str, str]:
+def open_rows_repair(key: Sequence[str]) -> dict[str, str | list[str]]:
     """Says how to find keys with several open rows in a snapshot, and how to end all but the last of each.
 
     Builds that overlap leave such rows, on an engine where writers cannot take turns.
     """
     listed = ", ".join(f"insitu_input.{column}" for column in key)
     following = f"LEAD(dbt_valid_from) OVER (PARTITION BY {listed}, dbt_valid_to ORDER BY dbt_valid_from)"
+    several = f"WHERE dbt_valid_to IS NULL GROUP BY {listed} HAVING COUNT(*) > 1 LIMIT 1"
     return {
-        "found_by": f"WHERE dbt_valid_to IS NULL GROUP BY {listed} HAVING COUNT(*) > 1",
+        "found_by": ["SELECT 1 AS one FROM ", f" AS insitu_input {several}"],  # The table goes between.
         "column": "dbt_valid_to",
         "sql": f"COALESCE(dbt_valid_to, {following})",
     }

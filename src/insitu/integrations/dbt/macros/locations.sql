@@ -41,10 +41,10 @@
     {% elif run_query(state.rules.unrecorded.format(table=state.table, today=state.today)).rows %}
         {% do insitu_run('INSERT INTO ' ~ state.table ~ ' ' ~ state.today) %}{% do insitu_commit() %}
     {% endif %}
-    {# Whoever may use one of the insert-only tables may use the two that belong to no model. #}
-    {% set grants, log = {}, load_relation(state.table.incorporate(path={'identifier': 'insitu_audit_log'})) %}
+    {# Whoever may use one of the insert-only tables may use this one, and the log that insitu's commands name. #}
+    {% set grants, table = {}, state.table.incorporate(path={'identifier': var('insitu_granted_table', state.table.identifier)}) %}
     {% for id in state.ids %}{% for right, users in (graph.nodes[id].config.grants or {}).items() %}{% do grants.update({right: (grants.get(right, []) + users) | unique | list}) %}{% endfor %}{% endfor %}
-    {% for table in [state.table, log] if table and grants %}{% do apply_grants(table, grants) %}{% do insitu_commit() %}{% endfor %}
+    {% if grants %}{% do apply_grants(table, grants) %}{% do insitu_commit() %}{% endif %}
 {% endmacro %}
 
 {# For `insitu move`, which cannot know the target's own schema or the variables of dbt_project.yml. #}

@@ -22,7 +22,11 @@ from insitu.sql.clauses import joined
 from insitu.sql.dialects import Dialect
 from insitu.sql.plan import VERSION_COLUMNS
 
-THIS, STARTED_AT = printed("this"), printed("insitu_started_at()")
+THIS = printed("this")
+# When this invocation began, in UTC.
+STARTED_AT = printed(
+    call("insitu_sql", "to_timestamp", call("run_started_at.strftime", "'%Y-%m-%d %H:%M:%S.%f'"))
+)
 _RECORDED, _AS_IS = printed("recorded"), Expression("as_is")
 
 
@@ -40,11 +44,9 @@ def history_node(nodes: ModelNodes) -> str:
     # A model reads a time as a number, which would mean nothing to a reader of the history.
     times = "plan.inputs | selectattr('kind', 'eq', 'time') | map(attribute='name') | list"
     opening = nodes.opening() + assigned(as_is=f"{one_line(config.key)} + {times}")
-    scored = call(
-        "insitu_real_columns", PLAN, call("insitu_table", nodes.ref("predictions")), [*keep, *VERSION_COLUMNS]
-    )
-    inputs = call("insitu_recorded_inputs", PLAN, keep, INPUT, _AS_IS)
-    columns = Expression(f"{scored}\n    + {inputs}\n    + {one_line(added)}")
+    scored = call("insitu_table", nodes.ref("predictions"))
+    real = call("insitu_real_columns", PLAN, scored, [*keep, *VERSION_COLUMNS], INPUT, _AS_IS)
+    columns = Expression(f"{real}\n    + {one_line(added)}")
     repair = open_rows_repair(list(map(plain.identifier, config.key))) if is_snapshot else None
     key = list(map(dialect.identifier, config.key))
     same_row = " AND ".join(
@@ -64,9 +66,21 @@ LEFT JOIN ({rows(_AS_IS, [])}) AS insitu_current
         "check_cols": [*VERSION_COLUMNS, *map(plain.identifier, monitored)],
         "hard_deletes": "ignore",
         **CHECKS_LOCATION,
+        "post_hook": _granting(nodes),
     }
     body = nodes.model(settings, opening, recorded).rstrip()
     return BlockFile(f"{{% snapshot {nodes.name}__history %}}", body, "{% endsnapshot %}")
+
+
+def _granting(nodes: ModelNodes) -> str:
+    """Returns a hook that gives the snapshot the predictions' grants, since `models:` does not reach it.
+
+    Grants under `snapshots:` in dbt_project.yml were chosen for it, and stand alone unless the entry has any.
+    """
+    node = f"graph.nodes['model.' ~ model.package_name ~ '.{nodes.name}__predictions']"
+    has_own = "grants" in nodes.config.config
+    granted = call("apply_grants", Expression("this"), Expression(f"{node}.config.grants"), not has_own)
+    return f"{{% do {granted} if execute" + " and not config.get('grants')" * (not has_own) + " %}"
 
 
 def time_column(name: str, dialect: Dialect, sql: str = "insitu_started_at") -> dict[str, Any]:
