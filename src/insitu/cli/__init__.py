@@ -27,6 +27,8 @@ COMMANDS = {
     "pin": "Write a version out as a model file.",
     "copy": "Copy a version to another target.",
     "move": "Carry a registry and history over to a new name or schema.",
+    "forget": "Remove one person from every table that insitu made.",
+    "drop": "Drop the tables of a model, with its versions and history.",
     "status": "Say whether each model is healthy.",
     "report": "Write one offline HTML page.",
     "backtest": "Score a version over past cutoffs.",

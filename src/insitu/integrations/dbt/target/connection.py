@@ -19,9 +19,13 @@ class TargetConnection(Connection, Protocol):
     """A connection to the target called `target`, made by dbt's adapter or from the profile."""
 
     target: str
+    target_schema: str
 
-    def kind(self, node: ManifestNode) -> str | None:
-        """Returns the engine's word for what a node is built as, such as `view`, or None if it is not."""
+    def schemas(self, node: ManifestNode) -> list[str]:
+        """Returns the schemas of a node's database. On BigQuery it may give only the node's own."""
+
+    def tables(self, node: ManifestNode) -> dict[str, str]:
+        """Returns the name of everything in a node's schema, with the engine's word for its kind."""
 
     def create_schema(self, node: ManifestNode) -> None:
         """Creates a node's schema if it is missing. IF NOT EXISTS needs a right that many users lack."""
@@ -33,6 +37,7 @@ class Warehouse:
     def __init__(self, connection: TargetConnection, manifest: Manifest, options: DbtOptions) -> None:
         self._connection, self.manifest, self._options = connection, manifest, options
         self.dialect, self.target = connection.dialect, connection.target
+        self.target_schema, self.variables = connection.target_schema, options.variables
 
     @property
     def default_target(self) -> str:
@@ -59,12 +64,24 @@ class Warehouse:
         if not self.manifest.matches(name):
             return False
         node = self.node(name)
-        return node.is_file or bool(node.relation_name and self._connection.kind(node))
+        return node.is_file or bool(node.relation_name and self._kind(node))
 
     def is_table(self, node: ManifestNode | str) -> bool:
         """Returns whether a node, or the one of this name, is built, and not as a view."""
-        kind = self._connection.kind(node if isinstance(node, ManifestNode) else self.node(node))
+        kind = self._kind(node if isinstance(node, ManifestNode) else self.node(node))
         return kind is not None and "view" not in kind.lower()
+
+    def schemas_beside(self, node: ManifestNode) -> list[str]:
+        return self._connection.schemas(node)
+
+    def tables_beside(self, node: ManifestNode) -> dict[str, bool]:
+        """Returns the name of each table and view in a node's schema, and whether it is a view."""
+        return {name: "view" in kind.lower() for name, kind in self._connection.tables(node).items()}
+
+    def _kind(self, node: ManifestNode) -> str | None:
+        # Not dbt's `get_relation`, which refuses a name that is quoted otherwise than the project's are.
+        tables = self._connection.tables(node)
+        return next((kind for name, kind in tables.items() if name.lower() == node.identifier.lower()), None)
 
     def columns(self, name: str) -> dict[str, str]:
         """Returns a built node's columns in order, each with Arrow's name for its type."""
@@ -75,9 +92,9 @@ class Warehouse:
         schema = self.fetch(f"SELECT * FROM {relation} AS insitu_input LIMIT 0").schema
         return {column.name: str(column.type) for column in schema}
 
-    def create_schema(self, name: str) -> None:
-        """Makes sure that the schema of a node exists."""
-        self._connection.create_schema(self.node(name))
+    def create_schema(self, node: ManifestNode | str) -> None:
+        """Makes sure that the schema of a node, or of the one of this name, exists."""
+        self._connection.create_schema(node if isinstance(node, ManifestNode) else self.node(node))
 
     def execute(self, *statements: str) -> None:
         """Runs statements: all or none of them, on engines that have transactions."""
@@ -89,10 +106,14 @@ class Warehouse:
 
 
 @contextmanager
-def connect(options: DbtOptions | None = None) -> Iterator[Warehouse]:
-    """Opens the dbt project's target. Do not run dbt meanwhile: it closes or waits for the connection."""
+def connect(options: DbtOptions | None = None, *, logged: bool = True) -> Iterator[Warehouse]:
+    """Opens the dbt project's target. Do not run dbt meanwhile: it closes or waits for the connection.
+
+    dbt's adapters write each statement to logs/dbt.log, unless `logged` is off.
+    """
     options = options or DbtOptions()
-    parsed = run_dbt(["parse", "--no-write-json"], options, echo=False).check()
+    unlogged = [] if logged or find_program() else ["--log-level-file=none", "--no-debug"]
+    parsed = run_dbt(["parse", "--no-write-json", *unlogged], options, echo=False).check()
     if parsed.manifest is None:
         raise WarehouseError(
             f"`dbt parse` wrote no manifest, so insitu cannot find the tables.\n{parsed.log}"

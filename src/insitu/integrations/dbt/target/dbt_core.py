@@ -96,6 +96,7 @@ class AdapterConnection:
         self._adapter, self._nodes = adapter, {**manifest.nodes, **manifest.sources}
         self.dialect = find_dialect(adapter.type())
         self.target: str = adapter.config.target_name
+        self.target_schema: str = adapter.config.credentials.schema
 
     def execute(self, *statements: str) -> None:
         self._adapter.cache.clear()  # The statements may create or drop tables.
@@ -107,21 +108,25 @@ class AdapterConnection:
         with self._transaction():
             return _fetch(self._adapter.type(), self._adapter.connections, sql)
 
-    def kind(self, node: ManifestNode) -> str | None:
-        with self._transaction():
-            relations = self._adapter.list_relations(node.database, node.schema)
-        # Not `get_relation`, which refuses a name that is quoted otherwise than the project's are.
-        return next((str(r.type) for r in relations if r.identifier.lower() == node.identifier.lower()), None)
-
-    def create_schema(self, node: ManifestNode) -> None:
-        relation = self._relation(node).without_identifier()
+    def schemas(self, node: ManifestNode) -> list[str]:
+        relation = self._schema(node)
         database = str(relation.include(schema=False, identifier=False)) if relation.database else None
         with self._transaction():
-            if relation.schema.lower() not in map(str.lower, self._adapter.list_schemas(database)):
-                self._adapter.create_schema(relation)
+            return list(self._adapter.list_schemas(database))
 
-    def _relation(self, node: ManifestNode) -> Any:
-        return self._adapter.Relation.create_from(self._adapter.config, self._nodes[node.unique_id])
+    def tables(self, node: ManifestNode) -> dict[str, str]:
+        with self._transaction():
+            relations = self._adapter.list_relations(node.database, node.schema)
+        return {relation.identifier: str(relation.type) for relation in relations}
+
+    def create_schema(self, node: ManifestNode) -> None:
+        if node.schema.lower() not in map(str.lower, self.schemas(node)):
+            with self._transaction():
+                self._adapter.create_schema(self._schema(node))
+
+    def _schema(self, node: ManifestNode) -> Any:
+        relation = self._adapter.Relation.create_from(self._adapter.config, self._nodes[node.unique_id])
+        return relation.replace_path(schema=node.schema).without_identifier()
 
     @contextmanager
     def _transaction(self) -> Iterator[None]:

@@ -15,37 +15,36 @@ from insitu.integrations.dbt.target.profile import ProfileTarget, read_target
 from insitu.warehouse.drivers import as_connection
 from insitu.warehouse.interrupts import interruptible
 
-# For each engine, a query for the schemas of a database, and one for the kind of a table.
+# For each engine, a query for the schemas of a database, and one for a schema's tables and their kinds.
 # {database} and {schema} are written as in the node's own name. The other fields are lower-case text.
 _STANDARD_CATALOG = (
     "SELECT schema_name FROM {database}.information_schema.schemata",
-    "SELECT table_type FROM {database}.information_schema.tables "
-    "WHERE LOWER(table_schema) = {schema_text} AND LOWER(table_name) = {table_text}",
+    "SELECT table_name, table_type FROM {database}.information_schema.tables "
+    "WHERE LOWER(table_schema) = {schema_text}",
 )
 _POSTGRES_CATALOG = (
     "SELECT nspname FROM pg_catalog.pg_namespace",
     # information_schema leaves out materialized views.
-    "SELECT CASE WHEN relkind IN ('v', 'm') THEN 'view' ELSE 'table' END FROM pg_catalog.pg_class "
+    "SELECT relname, CASE WHEN relkind IN ('v', 'm') THEN 'view' ELSE 'table' END FROM pg_catalog.pg_class "
     "JOIN pg_catalog.pg_namespace ON relnamespace = pg_namespace.oid "
-    "WHERE LOWER(nspname) = {schema_text} AND LOWER(relname) = {table_text}",
+    "WHERE LOWER(nspname) = {schema_text} AND relkind IN ('r', 'p', 'f', 'v', 'm')",
 )
 _CATALOGS = {
     "duckdb": (
         "SELECT schema_name FROM information_schema.schemata WHERE LOWER(catalog_name) = {database_text}",
-        "SELECT table_type FROM information_schema.tables WHERE LOWER(table_catalog) = {database_text} "
-        "AND LOWER(table_schema) = {schema_text} AND LOWER(table_name) = {table_text}",
+        "SELECT table_name, table_type FROM information_schema.tables "
+        "WHERE LOWER(table_catalog) = {database_text} AND LOWER(table_schema) = {schema_text}",
     ),
     "postgres": _POSTGRES_CATALOG,
     "redshift": (
         "SELECT schema_name FROM svv_all_schemas WHERE LOWER(database_name) = {database_text}",
-        "SELECT table_type FROM svv_all_tables WHERE LOWER(database_name) = {database_text} "
-        "AND LOWER(schema_name) = {schema_text} AND LOWER(table_name) = {table_text}",
+        "SELECT table_name, table_type FROM svv_all_tables WHERE LOWER(database_name) = {database_text} "
+        "AND LOWER(schema_name) = {schema_text}",
     ),
     "bigquery": (
         # SCHEMATA lists only one region. This finds any dataset with a table, and fails for a missing one.
         "SELECT DISTINCT table_schema FROM {database}.{schema}.INFORMATION_SCHEMA.TABLES",
-        "SELECT table_type FROM {database}.{schema}.INFORMATION_SCHEMA.TABLES "
-        "WHERE LOWER(table_name) = {table_text}",
+        "SELECT table_name, table_type FROM {database}.{schema}.INFORMATION_SCHEMA.TABLES",
     ),
 }
 
@@ -59,6 +58,8 @@ class DirectConnection:
     def __init__(self, raw: Any, target: ProfileTarget) -> None:
         self._raw, self._connection = raw, as_connection(raw, target.adapter_type)
         self.dialect, self.target = self._connection.dialect, target.name
+        # Only DuckDB's profile may leave the schema out.
+        self.target_schema = str(target.settings.get("schema") or target.settings.get("dataset") or "main")
         self._schemas, self._tables = _CATALOGS.get(self.dialect.name, _STANDARD_CATALOG)
 
     def execute(self, *statements: str) -> None:
@@ -69,9 +70,16 @@ class DirectConnection:
         with self._interruptible():
             return self._connection.fetch(sql)
 
-    def kind(self, node: ManifestNode) -> str | None:
-        kinds = self._look_up(self._tables, node) if self._has_schema(node) else []
-        return kinds[0] if kinds else None
+    def schemas(self, node: ManifestNode) -> list[str]:
+        try:
+            return self._look_up(self._schemas, node)[0]
+        except WarehouseError as error:
+            if "Not found: Dataset" in str(error):
+                return []
+            raise
+
+    def tables(self, node: ManifestNode) -> dict[str, str]:
+        return dict(zip(*self._look_up(self._tables, node), strict=True)) if self._has_schema(node) else {}
 
     def create_schema(self, node: ManifestNode) -> None:
         if not self._has_schema(node):
@@ -81,22 +89,14 @@ class DirectConnection:
             self.execute(f"CREATE SCHEMA IF NOT EXISTS {name}")
 
     def _has_schema(self, node: ManifestNode) -> bool:
-        try:
-            return node.schema.lower() in map(str.lower, self._look_up(self._schemas, node))
-        except WarehouseError as error:
-            if "Not found: Dataset" in str(error):
-                return False
-            raise
+        return node.schema.lower() in map(str.lower, self.schemas(node))
 
-    def _look_up(self, query: str, node: ManifestNode) -> list[str]:
+    def _look_up(self, query: str, node: ManifestNode) -> list[list[str]]:
         database, schema, _ = name_parts(node.relation_name)
-        names = {
-            "database_text": node.database or "",
-            "schema_text": node.schema,
-            "table_text": node.identifier,
-        }
+        names = {"database_text": node.database or "", "schema_text": node.schema}
         texts = {field: self.dialect.text(name.lower()) for field, name in names.items()}
-        return self.fetch(query.format(database=database, schema=schema, **texts)).column(0).to_pylist()
+        found = self.fetch(query.format(database=database, schema=schema, **texts))
+        return [column.to_pylist() for column in found.columns]
 
     def _interruptible(self) -> Any:
         method = _CANCEL.get(self.dialect.name)

@@ -24,6 +24,7 @@ class ManifestNode:
     schema: str
     identifier: str
     relation_name: str
+    path: str
     is_file: bool
     is_latest_version: bool
     parents: tuple[str, ...]
@@ -45,6 +46,7 @@ class ManifestNode:
             schema=entry["schema"],
             identifier=entry.get("identifier") or entry.get("alias") or entry["name"],
             relation_name=file or entry.get("relation_name") or "",
+            path=entry.get("original_file_path") or "",
             is_file=bool(file),
             is_latest_version=str(entry.get("version")) == str(entry.get("latest_version")),
             parents=tuple(entry.get("depends_on", {}).get("nodes", ())),

@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING
 from insitu.errors import ConfigError
 from insitu.integrations.dbt.project import Project
 from insitu.integrations.dbt.target.connection import Warehouse, connect
+from insitu.integrations.dbt.target.deletion import finish_deletions
 from insitu.integrations.dbt.target.run_dbt import DbtOptions, run_dbt
+from insitu.model.project_code import ProjectCode
 from insitu.registry.records import TABLES
 from insitu.registry.store import SCRATCH, Registry
 from insitu.training.provenance import this_run
@@ -37,6 +39,8 @@ def open_registry(
             registry = _registry(warehouse, project, name, writing)
             missing = [f"{name}__{table}" for table in TABLES if table not in registry.relations]
             if not writing or not missing:
+                # What is added to a half-overwritten table would be lost when that is finished.
+                finish_deletions(warehouse, [warehouse.node(f"{name}__fitted_rows")] * writing)
                 yield registry, warehouse
                 return
         # Where the environment turns --defer on, the first attempt only makes views.
@@ -82,4 +86,7 @@ def _registry(warehouse: Warehouse, project: Project, name: str, writing: bool) 
     versions = nodes["versions"]
     relations["scratch"] = versions.at(versions.database, versions.schema, SCRATCH).relation_name
     run = this_run(warehouse.target, project.root)
-    return Registry(name, warehouse, relations, run)
+    train = project.model_config(name).train
+    return Registry(
+        name, warehouse, relations, run, ProjectCode.of(project.root, train.estimator if train else None)
+    )

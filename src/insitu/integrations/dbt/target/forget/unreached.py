@@ -1,0 +1,102 @@
+"""Says where a forgotten person may still be, which only the user can see to."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+
+from insitu.errors import InsituError
+from insitu.integrations.dbt.target.forget.entry import EntrySearch
+from insitu.integrations.dbt.target.forget.subject import SearchedTable, Subject
+from insitu.integrations.dbt.target.inventory import Inventory, shown
+from insitu.integrations.dbt.target.manifest import ManifestNode
+
+_FREE_TEXT = {"versions": "note", "events": "reason"}
+
+
+def unreached(
+    inventory: Inventory, searches: Sequence[EntrySearch], values: Mapping[str, str]
+) -> Iterator[str]:
+    """Yields a sentence for each kind of place, beginning with those where the person was found."""
+    yield from _users_tables(inventory, searches, values)
+    for search in searches:
+        yield from _of_entry(search)
+    if schemas := inventory.other_schemas():
+        yield f"Schemas that may be another target's: {', '.join(schemas)}. --schema NAME searches one."
+    yield (
+        "What a model learned from the person stays in its versions and files, and in figures over many "
+        "rows. Train again without them; `insitu drop` removes the old versions."
+    )
+    yield "Other targets, time travel, backups, query logs and dbt's logs, until those expire."
+
+
+def mentions(text: str, values: Mapping[str, str]) -> bool:
+    """Returns whether a text has one of the values as a whole word."""
+    return any(
+        re.search(rf"(?<!\w)(?<!\d[.,]){re.escape(value)}(?!\w|[.,]\d)", text) for value in values.values()
+    )
+
+
+def _users_tables(
+    inventory: Inventory, searches: Sequence[EntrySearch], values: Mapping[str, str]
+) -> Iterator[str]:
+    nodes = inventory.warehouse.manifest.nodes
+    entries = {node.unique_id: node.name.lower() for node in inventory.generated}
+    read: dict[str, Subject] = {}
+    for search in searches:
+        for node in inventory.generated:
+            if entries[node.unique_id].partition("__")[0] == search.name.partition("__")[0]:
+                read |= dict.fromkeys(set(node.parents) & nodes.keys() - entries.keys(), search.subject)
+    if inputs := _holding(
+        inventory, {nodes[id_].unique_id: (nodes[id_], each) for id_, each in read.items()}
+    ):
+        yield (
+            f"Your own tables still have the person: {inputs}. Delete the person there, and in what those "
+            "are made from, or the next build brings the person back."
+        )
+    else:
+        yield "Your own tables. While one that insitu reads has the person, a build brings the person back."
+    built_on = set(entries)
+    while added := {id_ for id_, node in nodes.items() if built_on.intersection(node.parents)} - built_on:
+        built_on |= added
+    subject, later = Subject(values), built_on - entries.keys() - read.keys()
+    copies = {id_: (nodes[id_], subject) for id_ in later if nodes[id_].config.get("materialized") != "view"}
+    if found := _holding(inventory, copies):
+        yield f"Your tables that are built on insitu's have the person: {found}."
+    if found := _holding(inventory, {table.name: (table.place, subject) for table in inventory.strangers}):
+        yield f"Tables that neither insitu nor this project is known to have made have the person: {found}."
+
+
+def _holding(inventory: Inventory, places: Mapping[str, tuple[ManifestNode, Subject]]) -> str:
+    """Lists those of the user's tables in which the person's columns are found, with their rows."""
+    found = []
+    for place, subject in places.values():
+        # A table that is not built, or that this user may not read, says nothing.
+        with suppress(InsituError):
+            table = SearchedTable(inventory.warehouse, place.name, place.relation_name)
+            if place.relation_name and (match := subject.in_columns(table)) and (rows := table.count(match)):
+                found.append(f"{shown(place)} ({rows:,} row{'s' * (rows > 1)})")
+    return ", ".join(sorted(found))
+
+
+def _of_entry(search: EntrySearch) -> Iterator[str]:
+    name, columns = search.name, ", ".join(search.subject.values)
+    key = ", ".join(search.key)
+    if not search.has_the_columns:
+        advice = f" If its {key} can be the person, forget that too." * bool(key)
+        yield f"{name or 'A leftover copy'} has no column {columns}.{advice}"
+        return
+    history = search.of_kind("history")
+    if history and (rows := sum(map(history.count, search.linked(history, of_others=True)))):
+        yield (
+            f"{history.name} keeps {rows:,} rows of the same {key} with another {columns}. "
+            "If those are the person's too, forget them by that key."
+        )
+    if search.of_kind("computed") and search.has_view("predictions"):
+        yield f"{name}__computed has each row's inputs, without a key, until the next build."
+    if search.of_kind("computed"):
+        yield f"The versions of {name} that run in Python may hold training rows, without their keys."
+    for kind, column in _FREE_TEXT.items():
+        table = search.of_kind(kind)
+        texts = table.distinct(column, f"{column} IS NOT NULL") if table else set()
+        if table and any(mentions(text, search.subject.values) for text in texts):
+            yield f"A {column} in {table.name} has the value in its text. See whether it means the person."
