@@ -14,6 +14,7 @@ from insitu.integrations.dbt.nodes.locations import location_rules_macro
 from insitu.integrations.dbt.nodes.monitoring import monitoring_files
 from insitu.integrations.dbt.nodes.registry import registry_files
 from insitu.integrations.dbt.nodes.scoring import scoring_files
+from insitu.integrations.dbt.nodes.upkeep import upkeep_files
 from insitu.integrations.dbt.project import Files, Project
 from insitu.integrations.writer import Changes, apply_changes, find_changes, is_generated
 from insitu.sql.dialects import Dialect
@@ -25,7 +26,7 @@ def project_files(project: Project, engines: Sequence[Dialect]) -> Files:
     macros = project.folder("macro")
     files |= {macros / "require_engine.sql": require_engine_macro(engines)}
     files |= {macros / "location_rules.sql": location_rules_macro(project.config)}
-    # `insitu move` and `insitu forget` run this macro, which no node calls.
+    # `insitu move` runs this macro, which no node calls.
     operations = ["insitu_print_locations()"] if project.config.models or project.config.forecasts else []
     called = called_macros([*files.values(), *operations])
     return files | {macros / name: text for name, text in called.items()}
@@ -41,6 +42,7 @@ def _engine_files(project: Project, engine: Dialect) -> Files:
         if not config.file:
             files |= registry_files(name, config, project, dialect)
         files |= monitoring_files(name, config, project, dialect)
+        files |= upkeep_files(name, config, project, dialect, files)
     for name, forecast in project.config.forecasts.items():
         files |= forecast_files(name, forecast, project, dialect)
     is_node = {path: path.suffix == ".sql" and not path.is_relative_to(macros) for path in files}
