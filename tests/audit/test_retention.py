@@ -1,15 +1,14 @@
-"""`history.keep` deletes old predictions and changes no figure. Time passes by moving the stored rows back."""
+"""`history.keep` deletes old predictions and changes no figure. Time passes by backdating stored rows."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 
-import numpy as np
 import pandas as pd
 import pytest
 from sklearn.linear_model import LogisticRegression
 
 from tests.harness import CI_ENGINES
 from tests.harness.dbt2 import on_dbt
-from tests.project.shop import configure, customers, fitted, staged_tables
+from tests.project.shop import customers, fitted, staged_tables
 
 BUILD = ("build", "--exclude-resource-type", "test", "--exclude", "churn__prepared")
 TIMES = {"history": "predicted_at", "rejections": "rejected_at", "label_log": "first_seen_at"}
