@@ -15,7 +15,7 @@ import numpy as np
 from insitu.explain.leaves import Leaf
 
 # More questions make fewer pieces for each row to look up, and more codes to compute.
-QUESTIONS_PER_PIECE = 14
+QUESTIONS_PER_PIECE = 20
 # A longer path still shares its piece with the leaves beside it.
 _SPARE_QUESTIONS = 4
 # Leaves are packed among so many neighbours, which keeps the time linear.
@@ -66,4 +66,6 @@ def _packed(leaves: Sequence[Leaf], most_leaves: int) -> Iterator[Piece]:
             members.append(leaves[chosen])
             lacking[chosen] = lengths[chosen] = np.inf
             chosen = int(lacking.argmin())
+        # With the commonest first, many codes begin alike, and an engine computes that part once.
+        questions.sort(key=lambda question: (-len(askers[question]), question))
         yield Piece(tuple(questions), tuple(members))
