@@ -69,9 +69,8 @@ def measure(data, count, part):
     for name, taken in seconds.items():
         print(f"  {name:36}{taken:8.1f} s{taken / seconds['insitu, shap']:8.2f}x")
     for name, theirs in (("XGBoost", xgboosts), ("Woodelf", woodelfs)):
-        print(
-            f"  largest difference from {name}: {np.abs(ours - by_column(theirs, features, columns)).max():.1e}"
-        )
+        difference = np.abs(ours - by_column(theirs, features, columns)).max()
+        print(f"  largest difference from {name}: {difference:.1e}")
 
 
 if __name__ == "__main__":
