@@ -30,6 +30,7 @@ COMMANDS = {
     "forget": "Remove one person from every table that insitu made.",
     "drop": "Drop the tables of a model, with its versions and history.",
     "status": "Say whether each model is healthy.",
+    "explain": "Show one prediction with its inputs and reasons, as they were.",
     "report": "Write one offline HTML page.",
     "backtest": "Score a version over past cutoffs.",
     "schema": "Print the JSON Schema of insitu.yml, for editors.",
