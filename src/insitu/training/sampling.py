@@ -90,7 +90,6 @@ def _store(
     needed = [
         *identity,
         *columns_read(rows, recipe),
-        *split.by,
         *split.grouped_by,
         *filter(None, [split.column]),
     ]
@@ -102,9 +101,11 @@ def _store(
         arms = "".join(f" WHEN {dialect.text(label)} THEN {value}" for label, value in values.items())
         return f"CASE {table.key_text(recipe.target[0])}{arms} ELSE {otherwise} END" if arms else otherwise
 
-    def drawn(source: str, texts: Sequence[str]) -> InputTable:
+    def stable_hash(*texts: str) -> str:
         # The word in front makes this hash independent of the one that picks the hold-out.
-        hashed = dialect("hash_text", joined_key([dialect.text("sample"), *texts], dialect))
+        return dialect("hash_text", joined_key([dialect.text("sample"), *texts], dialect))
+
+    def drawn(source: str, hashed: str) -> InputTable:
         limits = {label: str(round(share * _HASHES)) for label, share in rare.items()}
         weights = {label: dialect.number(mean_rate / share) for label, share in rare.items()}
         common = str(round(rate * _HASHES))
@@ -119,7 +120,10 @@ def _store(
         return InputTable(table.connection, f"the sample of {table.name}", scratch.store(select))
 
     if identity:
-        sample = drawn(table.relation, [table.key_text(name) for name in sorted(identity, key=str.lower)])
+        # No fitted value depends on the sample of a fit in the warehouse, so a quicker hash will do there.
+        quick = f"ABS(MOD({table.quick_hash(identity)}, {_HASHES}))"
+        stable = stable_hash(*map(table.key_text, sorted(identity, key=str.lower)))
+        sample = drawn(table.relation, quick if recipe.fit == "warehouse" else stable)
         different = f"SELECT DISTINCT * FROM ({sample.selecting(identity)}) AS drawn"
         keys = InputTable(table.connection, sample.name, f"({different})").count()
         if keys >= _NEARLY_ALL * max(sample.count(), size / 2):
@@ -129,4 +133,4 @@ def _store(
     numbered = table.selecting(
         [], *columns, f"ROW_NUMBER() OVER (PARTITION BY {content} ORDER BY {content}) AS insitu_copy"
     )
-    return drawn(f"({numbered})", [content, dialect("to_text", "insitu_table.insitu_copy")])
+    return drawn(f"({numbered})", stable_hash(content, dialect("to_text", "insitu_table.insitu_copy")))
