@@ -1,5 +1,10 @@
 """Boosted trees with `fit: warehouse`, against the library's own fit in memory. The data is synthetic."""
 
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -77,18 +82,15 @@ def test_batches_give_the_trees_that_all_rows_in_memory_would(engine, expression
     assert sum("insitu_batch =" in sql for sql in registry.connection.queries) > 10
 
 
-@pytest.mark.engines("spark")
 @pytest.mark.extended
-@pytest.mark.parametrize(("expression", "target"), list(MODELS.items())[:3])
-def test_two_spark_workers_train_xgboost_with_no_rows_collected(engine, expression, target, monkeypatch):
-    from xgboost.spark import core
-
-    workers, tracker = [], core._get_rabit_args
-    monkeypatch.setattr(core, "_get_rabit_args", lambda *args: (workers.append(args[1]), tracker(*args))[1])
-    registry = new_registry(engine)
-    assert_as_in_memory(registry, expression, target)
-    assert workers == [2]
-    assert not any("insitu_batch =" in sql for sql in registry.connection.queries)
+def test_two_spark_workers_train_xgboost_with_no_rows_collected():
+    apart = ["unshare", "--map-root-user", "--net"]
+    if not shutil.which("unshare") or subprocess.run([*apart, "true"], check=False).returncode:
+        pytest.skip("this machine cannot give a process a network of its own")
+    command = [*apart, sys.executable, "-m", "tests.training.spark_cluster"]
+    run = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True, check=False)
+    assert run.returncode == 0, run.stderr[-4_000:]
+    assert run.stdout.count("Two workers trained") == 2
 
 
 def test_a_matrix_past_the_budget_is_refused_with_its_size(duck):

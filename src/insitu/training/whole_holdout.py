@@ -45,7 +45,7 @@ def measure_whole_holdout(
         if count:
             estimates = evaluate_in_sql(
                 connection,
-                scored.relation,
+                scratch.store(scored.selecting([], "*")) if count < scores.count() else scores.relation,
                 targets_of(model.task, model.outputs),
                 truth,
                 groups=[_GROUP],
