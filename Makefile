@@ -17,7 +17,7 @@ test: .venv/dev.done $(if $(shell command -v micromamba),dbt2)
 	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 # The tests that would take `make test` past half an hour.
-test-extended: .venv/dev.done $(if $(shell command -v micromamba),dbt2)
+test-extended: .venv/extended.done $(if $(shell command -v micromamba),dbt2)
 	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder --extended -m extended $(ARGS)
 
 # No dbt, and DuckDB only.
@@ -97,6 +97,6 @@ $(BIN)/uv:
 	$(INSTALL) --editable '.[duckdb]' --group demo
 	touch $@
 
-.venv/dev.done .venv/bench.done: .venv/%.done: pyproject.toml | $(BIN)/uv
+.venv/dev.done .venv/extended.done .venv/bench.done: .venv/%.done: pyproject.toml | $(BIN)/uv
 	$(INSTALL) --editable '.[$(ENGINES)]' --group $*
 	touch $@

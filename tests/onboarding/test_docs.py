@@ -8,6 +8,7 @@ from sklearn.linear_model import LogisticRegression
 import insitu
 from insitu.atomic import write_all
 from insitu.starter.files import duckdb_project
+from tests.harness.webhook import webhook_server
 from tests.onboarding.environments import ROOT
 from tests.onboarding.pages import blocks, follow, query, sections
 from tests.project.shop import customers
@@ -42,6 +43,26 @@ def test_the_readme(tmp_path, heading):
         write_all({tmp_path / path: content for path, content in files.items()})
     follow(text, tmp_path, names=fitted())
     assert query(tmp_path, "select count(probability) from churn__predictions") == [(len(CUSTOMERS),)]
+
+
+def test_the_way_to_production(tmp_path, monkeypatch):
+    rows = CUSTOMERS.assign(churn=CUSTOMERS.churn[:150]).rename(columns={"churn": "churned"})
+    rows.to_csv(tmp_path / "customers.csv", index=False)
+    files = duckdb_project("shop") | {"models/customers.sql": b"select * from 'customers.csv'"}
+    write_all({tmp_path / path: content for path, content in files.items()})
+    with webhook_server() as webhook:
+        monkeypatch.setenv("ALERT_URL", webhook.url)
+        follow((ROOT / "docs/production.md").read_text("utf-8"), tmp_path)
+        assert query(tmp_path, "select count(probability) from prod.churn__predictions") == [
+            (len(CUSTOMERS),)
+        ]
+        built_in_ci = "select table_name from information_schema.tables where table_schema = 'ci'"
+        assert query(tmp_path, built_in_ci) == [("call_list",)]
+
+        rows.head(40).to_csv(tmp_path / "customers.csv", index=False)
+        follow(sections("docs/production.md")["5. Schedule it, with an alert"], tmp_path)
+    assert webhook.received[-1]["title"].startswith("churn: warning")
+    assert "volume" in webhook.received[-1]["message"]
 
 
 def test_the_python_page(tmp_path, capsys):
