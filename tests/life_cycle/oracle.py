@@ -63,13 +63,17 @@ def figures(rows):
 
 @dataclass(eq=False)
 class Version:
-    """`accepted` holds the aggregates of `spend` with which it may score."""
+    """`accepted` holds the aggregates of `spend` with which it may score.
+
+    `before_refit` is the model that was fitted without the rows that are `held_out`, and gives the figures.
+    """
 
     number: int
     accepted: set
     pipeline: object
     fitted_on: pd.DataFrame
-    held_out: pd.DataFrame
+    held_out: pd.DataFrame | None = None
+    before_refit: "Version | None" = None
 
     def score(self, rows):
         """Returns the rows that the library accepts, with their scores. It refuses a plan that is new."""
@@ -79,7 +83,7 @@ class Version:
 
     @property
     def holdout_figures(self):
-        return figures(self.score(self.held_out).rename(columns={"churned": "actual"}))
+        return figures(self.before_refit.score(self.held_out).rename(columns={"churned": "actual"}))
 
 
 class Oracle:
@@ -103,14 +107,20 @@ class Oracle:
         return self.spend in self.champion.accepted
 
     def train(self, strength):
-        """Holds out the latest fifth of the rows, and fits none whose label's window reaches into them."""
+        """Holds out the latest fifth of the rows, and fits none whose label's window reaches into them.
+
+        That model is measured. The one that is served is fitted on every row that has a label.
+        """
         rows = self.activity.dropna(subset="churned")
         times = rows.as_of.sort_values()
         start = min((time for time in times.unique() if (times < time).mean() >= 0.8), default=times.max())
-        fitted_on = rows[rows.as_of + LABEL_WINDOWS["churned"] <= start]
-        pipeline = build(strength).fit(fitted_on[INPUTS], fitted_on.churned.astype(int))
-        number = len(self.versions) + 1
-        self.versions.append(Version(number, {self.spend}, pipeline, fitted_on, rows[rows.as_of >= start]))
+
+        def fitted(on, *further):
+            pipeline = build(strength).fit(on[INPUTS], on.churned.astype(int))
+            return Version(len(self.versions) + 1, {self.spend}, pipeline, on, *further)
+
+        measured = fitted(rows[rows.as_of + LABEL_WINDOWS["churned"] <= start])
+        self.versions.append(fitted(rows, rows[rows.as_of >= start], measured))
         self.champions = self.champions or self.versions[:1]
 
     def promote(self, number):

@@ -153,7 +153,7 @@ def test_ctrl_c_between_two_files_of_a_new_project_leaves_neither(tmp_path, monk
     before, write = contents(tmp_path), Path.write_bytes
 
     def stop_part_way(path, content):
-        if path.is_relative_to(tmp_path) and path.parent.name == "ml":
+        if path.is_relative_to(tmp_path) and path.parent.name == "models":
             raise KeyboardInterrupt
         return write(path, content)
 
@@ -162,8 +162,15 @@ def test_ctrl_c_between_two_files_of_a_new_project_leaves_neither(tmp_path, monk
     assert result.exit_code == 130 and "Interrupted" in result.stderr and contents(tmp_path) == before
 
 
+def with_estimator(project, source):
+    config = project / "insitu.yml"
+    config.write_text(config.read_text().replace("# estimator: ml/", "estimator: "))
+    (project / "churned.py").write_text(source)
+    assert insitu(project, "generate").exit_code == 0
+
+
 def test_ctrl_c_during_training_adds_no_version(copy):
-    (copy / "ml/baseline.py").write_text(WAITS_IN_FIT)
+    with_estimator(copy, WAITS_IN_FIT)
     process = start(copy, "train", "churned")
     while not (copy / "fitting").exists() and process.poll() is None:
         time.sleep(0.1)
@@ -172,8 +179,7 @@ def test_ctrl_c_during_training_adds_no_version(copy):
 
 
 def test_a_warehouse_that_cannot_grow_gains_no_version(copy):
-    baseline = copy / "ml/baseline.py"
-    baseline.write_text(baseline.read_text().replace("max_depth=3", "max_depth=4"))
+    with_estimator(copy, "from sklearn.dummy import DummyClassifier as build")
     assert_failed(start(copy, "train", "churned", before=limit_files), "File too large")
 
 

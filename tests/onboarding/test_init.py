@@ -113,6 +113,11 @@ def staged_again(folder):
         return [dict(zip(names, row, strict=True)) for row in cursor.fetchall()]
 
 
+def excluded(folder):
+    (model,) = Project.open(folder).config.models.values()
+    return [name.lower() for name in model.train.exclude]
+
+
 def values(rows):
     return [[row[name] for name in NAMES] for row in rows]
 
@@ -264,7 +269,7 @@ def test_json_lines_give_the_same_rows(tmp_path, name):
     content = json_lines(joined=lambda day: day.strftime("%d-%m-%Y")).encode()
     (tmp_path / name).write_bytes(gzip.compress(content) if name.endswith(".gz") else content)
     assert values(staged(tmp_path, "init", name, *INIT[2:])) == ROWS
-    assert "tags" not in (tmp_path / "ml/baseline.py").read_text()
+    assert "tags" in excluded(tmp_path)
 
 
 def test_json_lines_are_never_guessed_at(tmp_path):
@@ -347,10 +352,10 @@ def test_odd_names_a_key_of_two_parts_and_new_rows_build(tmp_path):
 def test_public_tables_are_read_as_they_stand(tmp_path, shared_data, file, options, rows, column, gaps):
     found = [row[column] for row in staged(tmp_path, "init", shared_data / file, *options.split())]
     assert (len(found), found.count(None)) == (rows, gaps)
-    assert f'"{column}' in (tmp_path / "ml/baseline.py").read_text().lower()
+    assert column not in excluded(tmp_path)
 
 
-@pytest.mark.parametrize("present", ["dbt_project.yml", "profiles.yml", "ml/baseline.py", "warehouse.duckdb"])
+@pytest.mark.parametrize("present", ["dbt_project.yml", "profiles.yml", "insitu.yml", "warehouse.duckdb"])
 def test_nothing_is_overwritten(tmp_path, present):
     (tmp_path / "rows.csv").write_text(CLEAN, "utf-8")
     (tmp_path / present).parent.mkdir(exist_ok=True)

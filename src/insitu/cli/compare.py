@@ -13,10 +13,11 @@ from insitu.integrations.dbt.target.registry import open_registry, source_in
 from insitu.integrations.dbt.target.run_dbt import DbtOptions
 from insitu.model.relabel import label_text
 from insitu.readers.extras import require
+from insitu.registry.figures import Figure
 from insitu.registry.records import Version
 from insitu.registry.store import Registry
-from insitu.training.outcome import figure
-from insitu.training.settings import METRICS
+from insitu.training.choice.leaderboard import LEADERBOARD
+from insitu.training.outcome import figure, with_interval
 
 _FACTS = (
     "description",
@@ -50,31 +51,36 @@ def command(name: str, first: str, second: str | None, options: DbtOptions, as_j
                 f"Both are {pair[0].version}. Name two versions; `insitu versions {name}` lists them."
             )
         try:
-            metrics, basis = _on_holdout(project, registry, warehouse, pair)
+            metrics, gains, basis = _on_holdout(project, registry, warehouse, pair)
         except InsituError as error:
             recorded = registry.headline_metrics(history)
-            metrics = [recorded[version.version] for version in pair]
+            metrics, gains = [recorded[version.version] for version in pair], {}
             basis = f"Metrics are as recorded, each on its own rows, and may not be comparable. {error}"
     if as_json:
         sides = [
             {"version": row.version, "champion": row is history.champion, "metrics": figures, **vars(row)}
             for row, figures in zip(pair, metrics, strict=True)
         ]
-        print_json({"versions": sides, "basis": basis})
+        print_json(
+            {"versions": sides, "gains": {name: vars(gain) for name, gain in gains.items()}, "basis": basis}
+        )
         return
     headers = [f"{row.version}{' (champion)' * (row is history.champion)}" for row in pair]
-    print_table(["", *headers, "better"], [*_metric_rows(pair, metrics), *_differences(*pair)])
+    print_table(
+        ["", *headers, "gain (95% interval)", "better"],
+        [*_metric_rows(pair, metrics, gains), *_differences(*pair)],
+    )
     click.echo(basis)
 
 
 def _on_holdout(
     project: Project, registry: Registry, warehouse: Warehouse, pair: list[Version]
-) -> tuple[list[dict[str, float]], str]:
+) -> tuple[list[dict[str, float]], dict[str, Figure], str]:
     config = project.model_config(registry.name)
     if not config.train or not config.train.target:
         raise InsituError("The model has no `train` with a `target` to measure them on.")
     require("pandas")
-    from insitu.training.comparison import measure_on_holdout
+    from insitu.training.comparison import figure_of, measure_on_holdout
     from insitu.training.labels import positive_classes
     from insitu.training.serving import load_scorer
 
@@ -93,16 +99,34 @@ def _on_holdout(
         basis += f" {version.version} was trained elsewhere, perhaps on them." * (
             not version.data_fingerprint and version.version not in registry.with_fitted_rows()
         )
-    return [each.metrics for each in measured], basis
+        basis += f" {version.version} is measured as it was before its refit." * (
+            registry.measured_version(version.version) != version.version
+        )
+    first, second = (each.estimates for each in measured)
+    gains = {
+        name: figure_of(second[name].gain_over(first[name]), measured[0].rows)
+        for name in first
+        if name in second and first[name].metric.better
+    }
+    return [each.metrics for each in measured], gains, basis
 
 
-def _metric_rows(pair: list[Version], metrics: list[dict[str, float]]) -> Iterator[list[Any]]:
+def _metric_rows(
+    pair: list[Version], metrics: list[dict[str, float]], gains: dict[str, Figure]
+) -> Iterator[list[Any]]:
+    """A version is called better only where the whole interval of the gain is on its side."""
     for name in metrics[0] | metrics[1]:
-        left, right = (figures.get(name) for figures in metrics)
-        better = ""
-        if left is not None and right is not None and left != right and name in METRICS:
-            better = pair[(right > left) == METRICS[name]].version
-        yield [name, *(None if value is None else figure(value) for value in (left, right)), better]
+        values = [figure(own[name]) if name in own else None for own in metrics]
+        if (gain := gains.get(name)) is None:
+            yield [name, *values, "", ""]
+            continue
+        is_clear = gain.low is not None and gain.high is not None and (gain.low > 0 or gain.high < 0)
+        yield [
+            name,
+            *values,
+            with_interval(gain),
+            pair[gain.value > 0].version if is_clear else "within noise",
+        ]
 
 
 def _differences(left: Version, right: Version) -> Iterator[list[Any]]:
@@ -110,14 +134,14 @@ def _differences(left: Version, right: Version) -> Iterator[list[Any]]:
         [name for name in a.features if name not in b.features] for a, b in ((left, right), (right, left))
     ]
     if any(only):
-        yield ["features of its own", *map(", ".join, only), ""]
+        yield ["features of its own", *map(", ".join, only), "", ""]
     sides = [
         {fact: getattr(row, fact) for fact in _FACTS} | row.libraries | row.parameters
         for row in (left, right)
     ]
     for name in sides[0]:
-        if name in sides[1] and sides[0][name] != sides[1][name]:
-            yield [name, *(_brief(side[name]) for side in sides), ""]
+        if name in sides[1] and sides[0][name] != sides[1][name] and name != LEADERBOARD:
+            yield [name, *(_brief(side[name]) for side in sides), "", ""]
 
 
 def _brief(value: Any) -> str:

@@ -83,7 +83,7 @@ def _encoding(_context: click.Context, _option: click.Parameter, name: str | Non
     help="The project's folder.  [default: this one]",
 )
 def command(files: tuple[Path, ...], project_dir: Path | None, **settings: Any) -> None:
-    """Start a DuckDB dbt project from FILE, with a baseline model or a forecast.
+    """Start a DuckDB dbt project from FILE, with a model or a forecast.
 
     FILE is CSV, JSON Lines or Parquet, or a folder or a quoted pattern of Parquet files.
 
@@ -157,10 +157,12 @@ def _describe(request: Request, baseline: "Baseline", root: Path) -> None:
     )
     if baseline.keyless:
         click.echo(f"Rows without a key ({baseline.keyless:,}) are left out, and a dbt test warns of them.")
-    click.echo(f"Yours to edit: models/{staging_name(request)}.sql, ml/baseline.py, {CONFIG_FILE}. Next:\n")
+    click.echo(f"Yours to edit: models/{staging_name(request)}.sql, {CONFIG_FILE}. Next:\n")
     if root != Path.cwd():
         click.echo(f"  cd {shlex.quote(str(root))}")
-    click.echo(f"  dbt build        # trains, and scores the rows into {name}__predictions")
+    click.echo(
+        f"  dbt build        # chooses and trains a model, and scores the rows into {name}__predictions"
+    )
     click.echo("  insitu report    # metrics and drift on one page")
     click.echo(
         "\ndbt may warn of a few held-out rows with values that training did not see. They are scored."

@@ -9,12 +9,13 @@ from insitu.cli.output import print_json, print_table
 from insitu.integrations.dbt.project import Project
 from insitu.integrations.dbt.target.registry import open_registry
 from insitu.integrations.dbt.target.run_dbt import DbtOptions
+from insitu.monitoring.metrics.catalog import METRICS
+from insitu.registry.figures import Figure
 from insitu.registry.history import VersionHistory
-from insitu.training.outcome import figure
-from insitu.training.settings import METRICS
+from insitu.training.outcome import figure, with_interval
 
-_MOST_METRICS = 4
-_LEADING = ("rmse", "mae", "r2", "auc", "log_loss", "accuracy", "f1")
+_MOST_METRICS = 3
+_LEADING = ("rmse", "mae", "r2", "pinball", "auc", "log_loss", "accuracy", "f1")
 
 
 @click.command()
@@ -27,7 +28,7 @@ def command(name: str, events: bool, options: DbtOptions, as_json: bool) -> None
     project = Project.open(options.project_dir)
     with open_registry(project, name, options) as (registry, _):
         history = registry.history()
-        metrics = registry.headline_metrics(history)
+        figures = registry.figures(history)
         positive: dict[str, dict[str, str]] = defaultdict(dict)
         for recorded in registry.definitions():
             if recorded.kind == "positive_class":
@@ -41,7 +42,8 @@ def command(name: str, events: bool, options: DbtOptions, as_json: bool) -> None
                 {
                     "version": row.version,
                     "champion": row is champion,
-                    "metrics": metrics[row.version],
+                    "metrics": {name: each.value for name, each in figures[row.version].items()},
+                    "figures": {name: asdict(each) for name, each in figures[row.version].items()},
                     "positive": positive[row.version],
                     **vars(row),
                 }
@@ -51,7 +53,7 @@ def command(name: str, events: bool, options: DbtOptions, as_json: bool) -> None
     elif events:
         _print_events(history)
     elif champion:
-        _print_versions(history, metrics, positive, project.model_config(name).promote.best)
+        _print_versions(history, figures, positive, project.model_config(name).promote.best)
     else:
         click.echo(
             f"{name} has no version in target '{history.target}'. "
@@ -61,11 +63,11 @@ def command(name: str, events: bool, options: DbtOptions, as_json: bool) -> None
 
 def _print_versions(
     history: VersionHistory,
-    metrics: dict[str, dict[str, float]],
+    figures: dict[str, dict[str, Figure]],
     positive: dict[str, dict[str, str]],
     best: str | None,
 ) -> None:
-    recorded = dict.fromkeys(name for figures in metrics.values() for name in figures)
+    recorded = dict.fromkeys(name for own in figures.values() for name in own)
     names = [name for name in dict.fromkeys([best, *_LEADING, *METRICS, *recorded]) if name in recorded]
     names, champion = names[:_MOST_METRICS], history.champion
     has_classes = any(positive.values())
@@ -75,7 +77,7 @@ def _print_versions(
             row.version,
             "yes" if row is champion else "",
             f"{row.registered_at:%Y-%m-%d %H:%M}",
-            *(figure(metrics[row.version][name]) if name in metrics[row.version] else "" for name in names),
+            *_cells(figures[row.version], names),
             *[", ".join(positive[row.version].values())] * has_classes,
             row.description.rpartition(" > ")[2],
             row.note,
@@ -88,13 +90,25 @@ def _print_versions(
             "version",
             "champion",
             "registered (UTC)",
-            *map(str, names),
+            *(f"{name} (95% interval)" for name in names[:1]),
+            *["trivial"] * bool(names),
+            *map(str, names[1:]),
             *["positive"] * has_classes,
             "model",
             "note",
         ],
         rows,
     )
+
+
+def _cells(figures: dict[str, Figure], names: list[Any]) -> list[str]:
+    """Shows the leading metric with its interval and its trivial baseline, and the others plainly."""
+    if not names:
+        return []
+    lead = figures.get(names[0])
+    baseline = "" if lead is None or lead.baseline is None else figure(lead.baseline)
+    others = (figure(figures[name].value) if name in figures else "" for name in names[1:])
+    return [with_interval(lead) if lead else "", baseline, *others]
 
 
 def _print_events(history: VersionHistory) -> None:

@@ -7,15 +7,16 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, model_validator
 
 from insitu.features.durations import parse_duration
+from insitu.monitoring.metrics.catalog import EXAMPLE_NAMES, find_metric
 from insitu.section import DbtConfig, Names, Section, Text, suggestion
-from insitu.training.settings import DEFAULT_MEMORY, METRICS
+from insitu.training.settings import DEFAULT_MEMORY
 
 _HOURS = {"h": 1, "d": 24, "w": 168}
 
 
 def _metric(name: str) -> str:
-    if name.lower() not in METRICS:
-        raise ValueError(f"there is no metric called '{name}'. {suggestion(name, METRICS)}")
+    if not find_metric(name.lower()):
+        raise ValueError(f"there is no metric called '{name}'. {suggestion(name, EXAMPLE_NAMES)}")
     return name.lower()
 
 
@@ -139,7 +140,7 @@ class Promote(Section):
     newest: bool = False
     """Every new version."""
     best: MetricName | None = None
-    """A version that beats the champion by this metric, on the same hold-out rows."""
+    """A version that beats the champion by this metric beyond noise, on the same hold-out rows."""
     margin: Annotated[float, Field(ge=0)] = 0
     """With `best`: how much better it must be, in the metric's own units."""
 
@@ -147,6 +148,8 @@ class Promote(Section):
     def _one_way(self) -> Self:
         if self.newest and self.best:
             raise ValueError("give either `newest` or `best`, not both")
+        if self.best and (metric := find_metric(self.best)) and not metric.better:
+            raise ValueError(f"neither more nor less `{self.best}` is better, so choose another metric")
         if self.margin and not self.best:
             raise ValueError("`margin` needs `best`, the metric that it applies to")
         return self

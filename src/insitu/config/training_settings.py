@@ -35,6 +35,7 @@ def serving_of(config: ModelConfig) -> Serving:
         reasons=reasons,
         trusted_types=config.trusted_types,
         positive=config.positive,
+        threshold=config.decision_threshold,
         shadow=config.shadow if isinstance(config.shadow, str) else None,
     )
 
@@ -72,6 +73,7 @@ def training_settings(
     train = training_of(name, config)
     recipe = Recipe(
         key=config.key,
+        intervals=config.intervals,
         holdout=HoldoutRule(**train.holdout.model_dump() | {"since": _since(train.holdout.since)}),
         **train.model_dump(
             mode="json",

@@ -1,12 +1,21 @@
 """One model's registry in one dbt target. It only ever inserts."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal
 
 from insitu.errors import InsituError, WarehouseError
 from insitu.model.project_code import ProjectCode
-from insitu.registry.artifacts import MODEL, Artifact, DamagedArtifactError, artifact_inserts, read_artifact
+from insitu.registry.artifacts import (
+    MODEL,
+    PLAN,
+    Artifact,
+    DamagedArtifactError,
+    artifact_inserts,
+    read_artifact,
+)
+from insitu.registry.figures import GAIN, ContestResult, Figure, figures_in, own_figures
 from insitu.registry.history import VersionHistory
 from insitu.registry.records import Chunk, ColumnMeaning, Event, EventKind, FittedRow, Metric, Run, Version
 from insitu.registry.tables import RecordTable, now
@@ -21,6 +30,7 @@ SCRATCH = "insitu_scratch_table"
 # The artifact that is written after a version's fitted rows, and so says that their record is whole.
 FITTED_ROWS = "fitted_rows"
 
+_MEASURED_VERSION = "measured_version"
 _ATTEMPTS = 10
 
 
@@ -43,6 +53,22 @@ class FittedRecord:
     about: Mapping[str, Any]
     selected: Sequence[RowHashes] = ()
     copied: Sequence[FittedRow] = ()
+    before_refit: "BeforeRefit | None" = None
+
+    def refitted(self, before: "BeforeRefit") -> "FittedRecord":
+        return replace(self, about={**self.about, _MEASURED_VERSION: before.version}, before_refit=before)
+
+
+@dataclass(frozen=True)
+class BeforeRefit:
+    """The model that was measured, where a version was then fitted on all rows.
+
+    Its artifacts and fitted rows are kept under its own `version`, which has no row among the versions.
+    """
+
+    version: str
+    artifacts: Mapping[str, Artifact]
+    fitted_rows: FittedRecord | None
 
 
 @dataclass(frozen=True)
@@ -97,14 +123,42 @@ class Registry:
         """Returns every figure, also those of champions measured again on a challenger's hold-out."""
         return self._metrics.read()
 
-    def headline_metrics(self, history: VersionHistory | None = None) -> dict[str, dict[str, float]]:
+    def figures(self, history: VersionHistory | None = None) -> dict[str, dict[str, Figure]]:
         """Returns each version's figures on its own hold-out, or those that were reported with it."""
-        runs = {version.version: version.run_id for version in (history or self.history()).versions}
-        figures: dict[str, dict[str, float]] = {version: {} for version in runs}
+        runs = self._metrics_by_run()
+        versions = (history or self.history()).versions
+        return {each.version: own_figures(runs[each.version, each.run_id]) for each in versions}
+
+    def headline_metrics(self, history: VersionHistory | None = None) -> dict[str, dict[str, float]]:
+        """Returns the values of those figures."""
+        return {
+            version: {name: figure.value for name, figure in figures.items()}
+            for version, figures in self.figures(history).items()
+        }
+
+    def last_contest(self, version: str) -> ContestResult | None:
+        """Returns how a version last did against a champion under `promote: best`, if it has met one."""
+        runs = self._metrics_by_run()
+        for event in reversed(self.history().events):
+            gains = {
+                name: each
+                for name, each in figures_in(runs[version, event.run_id]).items()
+                if name.endswith(GAIN)
+            }
+            rivals = [
+                other
+                for (other, run), rows in runs.items()
+                if run == event.run_id and other != version and rows
+            ]
+            for (name, gain), champion in zip(gains.items(), rivals, strict=False):
+                return ContestResult(champion, name.removesuffix(GAIN), gain)
+        return None
+
+    def _metrics_by_run(self) -> dict[tuple[str, str], list[Metric]]:
+        runs = defaultdict(list)
         for row in sorted(self._metrics.read("split <> 'train'"), key=lambda row: row.metric):
-            if runs.get(row.version) == row.run_id:
-                figures[row.version][row.metric] = row.metric_value
-        return figures
+            runs[row.version, row.run_id].append(row)
+        return runs
 
     def definitions(self, version: str | None = None) -> list[ColumnMeaning]:
         """Returns what the columns of one version, or of all, must mean."""
@@ -127,7 +181,17 @@ class Registry:
         """Returns a version's whole record of fitted rows, for copying to another target."""
         if (about := self.about_fitted_rows(version)) is None:
             return None
-        return FittedRecord(about, copied=self._fitted_rows.read(self._is(version)))
+        record = FittedRecord(about, copied=self._fitted_rows.read(self._is(version)))
+        if (measured := about.get(_MEASURED_VERSION, version)) == version:
+            return record
+        manifests = self._artifacts.read(f"{self._is(measured)} AND chunk_number = 0")
+        names = sorted({manifest.artifact for manifest in manifests} - {FITTED_ROWS, PLAN})
+        artifacts = {name: self.artifact(measured, name) for name in names}
+        return record.refitted(BeforeRefit(measured, artifacts, self.fitted_rows(measured)))
+
+    def measured_version(self, version: str) -> str:
+        """Returns the model on which a version is judged: itself, or the one from before its refit."""
+        return (self.about_fitted_rows(version) or {}).get(_MEASURED_VERSION, version)
 
     def fitted_hashes(self, version: str) -> list[RowHashes]:
         """Returns what a version was fitted on, as one query for each set of hashed columns."""
@@ -191,12 +255,7 @@ class Registry:
         """Registers a version, and returns whether it is new. A known one gets its damaged parts replaced."""
         version = entry.version
         if known := bool(self._versions.read(self._is(version.version))):
-            faulty = {
-                key: new
-                for key, new in entry.artifacts.items()
-                if not self.holds(version.version, key, new.settings)
-            }
-            writes = [*artifact_inserts(self._artifacts, version.version, faulty)]
+            writes = self._lacking_artifact_inserts(version.version, entry.artifacts)
         else:
             writes = [
                 *artifact_inserts(self._artifacts, version.version, entry.artifacts),
@@ -204,6 +263,9 @@ class Registry:
                 self._versions.numbered_insert(version, "version_number", unless=self._is(version.version)),
             ]
         writes[:0] = self._fitted_row_inserts(version.version, entry.fitted_rows)
+        if before := entry.fitted_rows and entry.fitted_rows.before_refit:
+            writes[:0] = self._lacking_artifact_inserts(before.version, before.artifacts)
+            writes[:0] = self._fitted_row_inserts(before.version, before.fitted_rows)
         recorded = {replace(row, run_id="") for row in self.definitions(version.version)}
         writes[:0] = self._definitions.inserts(
             row for row in entry.definitions if replace(row, run_id="") not in recorded
@@ -268,6 +330,12 @@ class Registry:
 
     def _is(self, version: str) -> str:
         return f"version = {self.connection.dialect.text(version)}"
+
+    def _lacking_artifact_inserts(self, version: str, artifacts: Mapping[str, Artifact]) -> list[str]:
+        lacking = {
+            name: new for name, new in artifacts.items() if not self.holds(version, name, new.settings)
+        }
+        return list(artifact_inserts(self._artifacts, version, lacking))
 
     def _fitted_row_inserts(self, version: str, rows: FittedRecord | None) -> list[str]:
         """A write that was killed is repeated in full. That repeats some hashes, which no reader minds."""

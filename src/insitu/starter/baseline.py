@@ -1,4 +1,4 @@
-"""A first model for a file: what it predicts, from which columns, and how large it is."""
+"""A first model for a file: what it predicts, and from which columns."""
 
 from dataclasses import dataclass, replace
 
@@ -9,11 +9,9 @@ from insitu.starter.reader import Reader, quoted
 from insitu.starter.request import Request
 from insitu.starter.source import Source, open_source
 from insitu.starter.staging import Role, StagedColumn, staging_columns
+from insitu.training.settings import MOST_CLASSES, MOST_NUMBERED_CLASSES
 
 _FEWEST_ROWS = 10
-_MOST_CLASSES = 100
-_MOST_NUMBERED_CLASSES = 10
-_MANY_ROWS = 20_000
 
 
 @dataclass(frozen=True)
@@ -36,15 +34,6 @@ class Baseline:
     def has_key(self) -> str:
         """A condition on the staging model's rows."""
         return " and ".join(f"{quoted(name)} is not null" for name in self.names("key"))
-
-    @property
-    def settings(self) -> dict[str, int]:
-        """Trees that are small enough not to learn the rows by heart. Each class gets its own."""
-        return {
-            "max_iter": max(20, 200 // max(self.classes, 2)),
-            "max_depth": 3 if self.classes and self.labelled < _MANY_ROWS else 5,
-            "min_samples_leaf": min(20, max(2, self.labelled // 25)),
-        }
 
 
 def plan_baseline(request: Request) -> Baseline:
@@ -83,13 +72,13 @@ def _target(
             f"The label '{label.name}' has {found}. Training needs {_FEWEST_ROWS} rows or more, "
             "with at least two different values."
         )
-    few = whole and distinct <= min(_MOST_NUMBERED_CLASSES, labelled / 2)
+    few = whole and distinct <= min(MOST_NUMBERED_CLASSES, labelled / 2)
     if task == "regression" or (task is None and label.kind == "number" and not few):
         return label, labelled, 0
-    if distinct > min(_MOST_CLASSES, labelled / 2) or not whole:
+    if distinct > min(MOST_CLASSES, labelled / 2) or not whole:
         raise InsituError(
             f"The label '{label.name}' has {distinct:,} different values in {labelled:,} rows, which are not "
-            f"classes: those are texts or whole numbers that repeat, {_MOST_CLASSES} at most. "
+            f"classes: those are texts or whole numbers that repeat, {MOST_CLASSES} at most. "
             "Group its values, or choose another column."
         )
     if label.kind == "number":

@@ -54,8 +54,6 @@ def starter_files(
         CONFIG_FILE: "forecast.yml" if forecast else "insitu.yml",
         f"models/{staging}.sql": "staging.sql",
     }
-    if not forecast:
-        templates["ml/baseline.py"] = "baseline.py"
     if baseline.keyless:
         templates |= {
             "models/rows_with_a_key.sql": "keyed.sql",

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from insitu.errors import InsituError
 from insitu.model.scorer import Scorer
+from insitu.registry.figures import own_figures
 from insitu.registry.history import VersionHistory
 from insitu.registry.records import Event, Version
 from insitu.registry.store import Entry, Move, Registry
@@ -31,15 +32,16 @@ def register(registry: Registry, model: Scorer, entry: Entry, policy: Policy, co
     """Adds a version with the record of its positive class, and promotes it if the policy says so."""
     new = registry.add(replace(entry, definitions=[*entry.definitions, *class_definitions(registry, model)]))
     decision = _apply_policy(registry, model.version, policy, contest)
-    figures = {row.metric: row.metric_value for row in entry.metrics if row.split != "train"}
+    figures = own_figures(entry.metrics)
     return Outcome(
         registry.name,
         model.version,
         new,
         decision.champion,
         decision.reason,
-        figures,
+        {name: each.value for name, each in figures.items()},
         positive_classes(model),
+        figures,
     )
 
 

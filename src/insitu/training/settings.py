@@ -5,16 +5,11 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from insitu.ir import Label
+from insitu.monitoring.thresholds import Threshold
 
 DEFAULT_MEMORY = 2 * 10**9
 # Where insitu chooses the model, a target with more values is not taken for classes.
 MOST_CLASSES, MOST_NUMBERED_CLASSES = 100, 10
-
-# Each metric, and whether more of it is better.
-REGRESSION_METRICS = {"rmse": False, "mse": False, "mae": False, "mape": False, "r2": True}
-LABEL_METRICS = {"accuracy": True, "balanced_accuracy": True, "precision": True, "recall": True, "f1": True}
-SCORE_METRICS = {"auc": True, "average_precision": True, "log_loss": False, "brier": False}
-METRICS = REGRESSION_METRICS | SCORE_METRICS | LABEL_METRICS
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,6 +47,7 @@ class Recipe:
     memory: int = DEFAULT_MEMORY
     max_rows: int | None = None
     refit: bool | None = None
+    intervals: Sequence[int] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,6 +70,11 @@ class Serving:
     trusted_types: Sequence[str] = ()
     positive: Label | None = None
     shadow: str | None = None
+    threshold: Threshold | None = None
+
+    def __post_init__(self) -> None:
+        if isinstance(self.threshold, dict):  # It was read from JSON.
+            object.__setattr__(self, "threshold", Threshold(**self.threshold))
 
 
 @dataclass(frozen=True, kw_only=True)

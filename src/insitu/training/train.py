@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict, replace
 from datetime import timedelta
 from functools import partial
@@ -10,15 +10,17 @@ from typing import Any
 
 from insitu.errors import InsituError
 from insitu.model.scorer import Scorer
+from insitu.registry.figures import Figure
 from insitu.registry.history import VersionHistory
-from insitu.registry.records import Metric, Version
-from insitu.registry.store import Entry, Registry
+from insitu.registry.store import BeforeRefit, Entry, Registry
 from insitu.registry.tables import now
 from insitu.scoring.runtimes import runtime_named
 from insitu.scoring.runtimes.interface import Package, RealRows
 from insitu.training.alarms import standing_alarm
+from insitu.training.choice.leaderboard import Leaderboard
 from insitu.training.columns import choose_features
-from insitu.training.comparison import Measured, measure_on_holdout
+from insitu.training.comparison import Measured
+from insitu.training.contest import contest
 from insitu.training.definitions import feature_definitions, require_built, require_new_rows
 from insitu.training.estimator import Code
 from insitu.training.fitted_rows import fitted_record
@@ -26,14 +28,15 @@ from insitu.training.holdout import HELD_OUT, TRAINED_ON, choose_split
 from insitu.training.input_table import InputTable
 from insitu.training.labels import precedent_of
 from insitu.training.memory import explaining_memory
-from insitu.training.metrics import chosen
-from insitu.training.outcome import Outcome, figure
+from insitu.training.outcome import Outcome
 from insitu.training.parameters import search_summaries
-from insitu.training.promotion import PromotionDecision, register
+from insitu.training.promotion import register
+from insitu.training.recording import metric_rows, recorded_figures
+from insitu.training.refit import refit, wants_refit
 from insitu.training.rows import Progress, TrainingRows
 from insitu.training.scratch import ScratchTables
-from insitu.training.serving import load_scorer, package, runtime_of
-from insitu.training.settings import METRICS, Policy, Serving, TrainingSettings
+from insitu.training.serving import package, runtime_of
+from insitu.training.settings import Policy, Serving, TrainingSettings
 from insitu.training.trainers import trainer_for
 from insitu.training.trainers.interface import Fit, Trainer
 
@@ -76,40 +79,74 @@ def train(
         if scored:
             remedy = "Add it there, or keep it out of the features with `exclude` under `train`."
             scored.require(rows.features, "which would be a feature", remedy)
-        fit = trainer.fit(rows, precedent_of(registry, serving))
-        model = fit.model
-        on_holdout, on_training = (trainer.measure(model, rows, side) for side in (HELD_OUT, TRAINED_ON))
-        metrics = _metrics(on_holdout, on_training, settings, registry.run.run_id)
-        say("Checking the model before it is registered")
-        packaged = package(model, dialect, serving)
-        version = registry.describe(
-            model,
-            origin="trained",
-            runtime=settings.serving.runtime,
-            note=note or alarm,
-            features=rows.features,
-            target_columns=list(settings.recipe.target),
-            parameters=fit.parameters,
-            libraries=fit.libraries,
-            training_rows=fit.training_rows,
-            holdout_rows=on_holdout.rows + on_holdout.refused,
-            verified_rows=_check(registry, rows, fit, packaged, serving),
-            data_fingerprint=data_fingerprint,
-            code_fingerprint=code_fingerprint,
-        )
-        fitted = fitted_record(
-            rows, settings.recipe.key, holdout=rows.split.description, data_fingerprint=data_fingerprint
-        )
-        definitions = feature_definitions(registry, version, settings.feature_tables)
-        entry = Entry(version, packaged.artifacts, metrics, fitted, definitions)
-        contest = partial(_contest, registry, source, settings, model, version)
-        return replace(
-            register(registry, model, entry, settings.policy, contest),
-            holdout=rows.split.description,
-            sample=fit.parameters.get("sample", {}).get("description"),
-            searches=search_summaries(fit.parameters),
-            refused_rows=on_holdout.refused,
-        )
+        about = {
+            "note": note or alarm,
+            "data_fingerprint": data_fingerprint,
+            "code_fingerprint": code_fingerprint,
+        }
+        model, entry, on_holdout = _new_version(registry, trainer, rows, settings, say, **about)
+        judge = partial(contest, registry, source, settings, model, entry.version)
+        outcome = register(registry, model, entry, settings.policy, judge)
+    parameters, leaderboard = entry.version.parameters, Leaderboard.among(entry.version.parameters)
+    return replace(
+        outcome,
+        holdout=rows.split.description,
+        refitted_rows=entry.version.training_rows if wants_refit(settings.recipe, rows.split) else None,
+        sample=parameters.get("sample", {}).get("description"),
+        searches=[str(leaderboard)] if leaderboard else search_summaries(parameters),
+        refused_rows=on_holdout.refused,
+    )
+
+
+def _new_version(
+    registry: Registry,
+    trainer: Trainer,
+    rows: TrainingRows,
+    settings: TrainingSettings,
+    say: Progress,
+    **about: Any,
+) -> tuple[Scorer, Entry, Measured]:
+    """Returns the model to serve, all that the registry keeps of it, and how it did on the hold-out."""
+    recipe, serving, run_id = settings.recipe, settings.serving, registry.run.run_id
+    fit = trainer.fit(rows, precedent_of(registry, serving))
+    measured, fitted_on = fit.model, rows
+    on_holdout, on_training = (trainer.measure(measured, rows, side) for side in (HELD_OUT, TRAINED_ON))
+    figures = recorded_figures(on_holdout, settings)
+    described = {"holdout": rows.split.description, "data_fingerprint": about["data_fingerprint"]}
+    fitted = fitted_record(rows, recipe.key, **described)
+    if wants_refit(recipe, rows.split):
+        before = BeforeRefit(measured.version, runtime_of(measured, serving).store(measured), fitted)
+        fitted_on = replace(rows, split=rows.split.whole())
+        del fit  # It holds the training rows, which are about to be read again.
+        fit = refit(trainer, fitted_on, measured)
+        fitted = fitted_record(fitted_on, recipe.key, **described).refitted(before)
+    say("Checking the model before it is registered")
+    model = fit.model
+    packaged = package(model, registry.connection.dialect, serving)
+    version = registry.describe(
+        model,
+        origin="trained",
+        runtime=serving.runtime,
+        features=rows.features,
+        target_columns=list(recipe.target),
+        parameters=fit.parameters,
+        libraries=fit.libraries,
+        training_rows=fit.training_rows,
+        holdout_rows=on_holdout.rows + on_holdout.refused,
+        verified_rows=_check(registry, rows, fitted_on, fit, packaged, serving),
+        **about,
+    )
+    training = {
+        name: Figure(value, rows=on_training.rows)
+        for name, value in on_training.metrics.items()
+        if name in figures
+    }
+    metrics = [
+        *metric_rows(model.version, "holdout", figures, run_id),
+        *metric_rows(model.version, "train", training, run_id),
+    ]
+    definitions = feature_definitions(registry, version, settings.feature_tables)
+    return model, Entry(version, packaged.artifacts, metrics, fitted, definitions), on_holdout
 
 
 def training_rows(
@@ -119,6 +156,7 @@ def training_rows(
     table.require(settings.recipe.target, "which is the target")
     if not table.count():
         raise InsituError(f"{table.name} has no rows to train on. Build it, without --empty.")
+    table.require(settings.recipe.allow_leaks, "which `allow_leaks` lists", "Take it out of `allow_leaks`.")
     split = choose_split(table, settings)
     features = choose_features(table, settings, split, trainer.picked_columns, say)
     return TrainingRows(table, split, features, settings.recipe.target)
@@ -150,75 +188,19 @@ def _is_due(history: VersionHistory, policy: Policy, **fingerprints: str) -> boo
     return any(kind in policy.on_change and before[kind] != value for kind, value in fingerprints.items())
 
 
-def _metrics(
-    on_holdout: Measured, on_training: Measured, settings: TrainingSettings, run_id: str
-) -> list[Metric]:
-    if not on_holdout.rows:
-        raise InsituError(
-            f"The model refuses all {on_holdout.refused:,} held-out rows, for NULLs or levels that training "
-            "did not have. Add an imputer, set handle_unknown on the encoder, or change `holdout`."
-        )
-    names = chosen(on_holdout.metrics, settings.metrics, settings.policy.best)
-    return [
-        *_records(on_holdout, "holdout", names, run_id),
-        *_records(on_training, "train", names, run_id),
-    ]
-
-
-def _records(measured: Measured, split: Any, names: Collection[str], run_id: str) -> list[Metric]:
-    return [
-        Metric(
-            version=measured.version,
-            split=split,
-            metric=name,
-            metric_value=value,
-            row_count=measured.rows,
-            run_id=run_id,
-        )
-        for name, value in measured.metrics.items()
-        if name in names
-    ]
-
-
 def _check(
-    registry: Registry, rows: TrainingRows, fit: Fit, packaged: Package[Any], serving: Serving
+    registry: Registry,
+    rows: TrainingRows,
+    fitted_on: TrainingRows,
+    fit: Fit,
+    packaged: Package[Any],
+    serving: Serving,
 ) -> int | None:
     """Checks the model on held-out rows, and returns their number if SQL computed its answers."""
     table = rows.table
     held_out = RealRows(table.where(rows.on_side(HELD_OUT)).selecting(rows.features), fit.as_fitted)
     checked = runtime_of(fit.model, serving).check(registry, packaged, held_out)
     # The fitted rows are recorded from the table, so it must still have them.
-    if checked == 0 or table.count(rows.on_side(TRAINED_ON)) < fit.training_rows:
+    if checked == 0 or table.count(fitted_on.on_side(TRAINED_ON)) < fit.training_rows:
         raise InsituError(f"{table.name} lost rows during training. Train again once it is built.")
     return checked
-
-
-def _contest(
-    registry: Registry,
-    table: InputTable,
-    settings: TrainingSettings,
-    model: Scorer,
-    version: Version,
-    champion: Version,
-) -> PromotionDecision:
-    metric = str(settings.policy.best)
-    try:
-        models = [model, load_scorer(registry, champion, settings.serving)]
-        ours, theirs = measure_on_holdout(registry, models, [version, champion], table, settings)
-    except InsituError as error:
-        cause = str(error).partition(". ")[0].rstrip(".")
-        return PromotionDecision(False, f"the champion cannot be measured on this hold-out ({cause})")
-    if metric not in ours.metrics or metric not in theirs.metrics:
-        return PromotionDecision(False, f"{metric} cannot be measured for both it and the champion")
-    names = chosen(theirs.metrics, settings.metrics, metric)
-    registry.add_metrics(_records(theirs, "holdout", names, registry.run.run_id))
-    if ours.refused > theirs.refused:
-        return PromotionDecision(
-            False, f"it refuses {ours.refused:,} held-out rows, and the champion {theirs.refused:,}"
-        )
-    gain = (ours.metrics[metric] - theirs.metrics[metric]) * (1 if METRICS[metric] else -1)
-    return PromotionDecision(
-        gain > settings.policy.margin,
-        f"its {metric} is {figure(ours.metrics[metric])} against {figure(theirs.metrics[metric])} "
-        f"for {champion.version}, on the same {ours.rows:,} rows",
-    )

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from insitu.training.choice.candidates import Candidate, Problem
-from insitu.training.outcome import figure
+from insitu.training.outcome import aligned, figure
 
 LEADERBOARD = "leaderboard"  # The parameter of a version that holds it.
 
@@ -54,19 +54,11 @@ class Leaderboard:
         return Leaderboard(**stored | {"problem": Problem(**stored["problem"]), "standings": standings})
 
     def __str__(self) -> str:
-        rows = [("model", self.metric, "steps a row", "")]
+        rows = [("model", self.metric, "standard error", "steps a row", "")]
         for each in self.standings:
             verdict = "chosen" if each is self.winner else "within noise of the best" * each.within_noise
-            rows.append(
-                (
-                    each.candidate.description,
-                    f"{figure(each.value)} +- {figure(float(f'{each.spread:.2g}'))}",
-                    f"{each.cost:,}",
-                    verdict,
-                )
-            )
-        rows.append(("trivial baseline", figure(self.trivial), "0", ""))
-        first, second, third = (max(len(row[column]) for row in rows) for column in range(3))
-        lines = [f"  {a:<{first}}  {b:<{second}}  {c:>{third}}  {d}".rstrip() for a, b, c, d in rows]
+            spread = figure(float(f"{each.spread:.2g}"))
+            rows.append((each.candidate.description, figure(each.value), spread, f"{each.cost:,}", verdict))
+        rows.append(("trivial baseline", figure(self.trivial), "", "", ""))
         title = f"The finalists of {self.tried} candidates, cross-validated on {self.rows:,} training rows:"
-        return "\n".join([title, *lines])
+        return "\n".join([title, *aligned(rows)])

@@ -82,7 +82,7 @@ class InMemoryTrainer:
         data = self._read(rows)
         some = min(len(data.train), _MEASURED_TRAINING_ROWS)
         measured = data.holdout if side == HELD_OUT else data.train.sample(some, random_state=0)
-        return measure_together([model], measured[data.typical(measured)], rows.target)[0]
+        return measure_together([model], measured, self._settings, data.weights(measured))[0]
 
     def _fitted(self, rows: TrainingRows) -> FittedInMemory:
         data, recipe = self._read(rows), self._settings.recipe
