@@ -135,7 +135,9 @@ def test_versions_are_compared_on_rows_that_neither_was_fitted_on(engine, before
     trained(registry, rows, function="better", holdout=today)
 
     unseen = rows[expected(rows)]
-    errors = registry.model(first).predict(unseen)["prediction"] - unseen.weekly_sales
+    errors = (
+        registry.model(registry.measured_version(first)).predict(unseen)["prediction"] - unseen.weekly_sales
+    )
     measured = compared(registry, rows, holdout=today)
     assert [each.rows for each in measured] == [len(unseen)] * 2
     assert measured[0].metrics["mae"] == pytest.approx(np.abs(errors).mean())

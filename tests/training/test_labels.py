@@ -9,8 +9,7 @@ from sklearn.svm import LinearSVC
 
 import insitu
 from insitu.errors import InsituError
-from insitu.explain.reasons import explain
-from insitu.ir.evaluate import score
+from insitu.explain.explanation import explain
 from insitu.model.relabel import with_positive
 from insitu.training.adopt import adopt, from_file, like_the_champion
 from insitu.training.serving import load_scorer
@@ -122,7 +121,7 @@ def test_a_compiled_model_turns_its_scores_reasons_and_profile_round(estimator):
     ).tolist() == list(summary.counts)
 
     columns = {column: rows[column].to_numpy(float) for column in INPUTS}
-    before, after = (score(explain(model).graph, columns, len(rows))[0] for model in (plain, turned))
+    before, after = (explain(model).evaluate(columns, len(rows)) for model in (plain, turned))
     assert after["contribution_visits"] == pytest.approx(-before["contribution_visits"])
 
 

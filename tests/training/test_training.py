@@ -300,7 +300,9 @@ def test_a_challenger_that_refuses_more_rows_does_not_win(registry):
     rows, best = sales(), {"promote": {"best": "rmse"}}
     rows["visits"] = rows.visits.mask((rows.week > 55) & (rows.store == 1))
     trained(registry, rows, holdout={"time": "day"}, model=best)
-    outcome = trained(registry, rows, function="better", holdout={"time": "day"}, model=best)
+    with pytest.raises(InsituError, match=r"(?s)have NULLs: visits.*`refit: false`"):
+        trained(registry, rows, function="better", holdout={"time": "day"}, model=best)
+    outcome = trained(registry, rows, function="better", holdout={"time": "day"}, model=best, refit=False)
     assert not outcome.champion and "refuses 5 held-out rows" in outcome.reason
     assert "Its figures leave them out" in str(outcome)
 

@@ -160,9 +160,7 @@ def _describe(request: Request, baseline: "Baseline", root: Path) -> None:
     click.echo(f"Yours to edit: models/{staging_name(request)}.sql, {CONFIG_FILE}. Next:\n")
     if root != Path.cwd():
         click.echo(f"  cd {shlex.quote(str(root))}")
-    click.echo(
-        f"  dbt build        # chooses and trains a model, and scores the rows into {name}__predictions"
-    )
+    click.echo(f"  dbt build        # chooses and trains a model, and scores into {name}__predictions")
     click.echo("  insitu report    # metrics and drift on one page")
     click.echo(
         "\ndbt may warn of a few held-out rows with values that training did not see. They are scored."

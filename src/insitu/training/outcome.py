@@ -25,6 +25,7 @@ class Outcome:
     holdout: str | None = None
     refitted_rows: int | None = None
     sample: str | None = None
+    groups: str | None = None
     searches: list[str] = field(default_factory=list)
     refused_rows: int = 0
 
@@ -39,6 +40,7 @@ class Outcome:
         lines = [f"{added} {self.name} {self.version}.", *_figure_table(self.figures)]
         lines += [f"The positive class is {', '.join(self.positive.values())}."] * bool(self.positive)
         lines += [f"It was fitted on {self.sample}."] * bool(self.sample)
+        lines += [f"It has {self.groups}."] * bool(self.groups)
         lines += [f"It was measured on {self.holdout}."] * bool(self.holdout and self.metrics)
         if self.refitted_rows:
             lines.append(f"It was then fitted again, on all {self.refitted_rows:,} rows.")

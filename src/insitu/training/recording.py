@@ -11,13 +11,16 @@ from insitu.training.metrics import chosen
 from insitu.training.settings import TrainingSettings
 
 
-def recorded_figures(measured: Measured, settings: TrainingSettings) -> dict[str, Figure]:
-    """Returns the figures of a hold-out that the settings ask to record."""
+def require_scored_rows(measured: Measured) -> None:
     if not measured.rows:
         raise InsituError(
             f"The model refuses all {measured.refused:,} held-out rows, for NULLs or levels that training "
             "did not have. Add an imputer, set handle_unknown on the encoder, or change `holdout`."
         )
+
+
+def recorded_figures(measured: Measured, settings: TrainingSettings) -> dict[str, Figure]:
+    """Returns the figures of a hold-out that the settings ask to record."""
     names = chosen(measured.metrics, settings.metrics, settings.policy.best)
     figures = {name: figure_of(measured.estimates[name], measured.rows) for name in names}
     threshold = settings.serving.threshold

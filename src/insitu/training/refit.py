@@ -6,6 +6,7 @@ for it: that one gives the version's figures, is stored beside it, and is what l
 
 from dataclasses import replace
 
+from insitu.errors import InsituError
 from insitu.model import Model
 from insitu.model.relabel import class_pairs
 from insitu.model.scorer import Scorer
@@ -24,7 +25,13 @@ def wants_refit(recipe: Recipe, split: RowSplit) -> bool:
 def refit(trainer: Trainer, rows: TrainingRows, measured: Scorer) -> Fit:
     """Fits on `rows`, whose split is whole. Its classes and clusters mean what the measured model's do."""
     clusters = measured if measured.task == "clustering" else None
-    fit = trainer.fit(rows, Precedent(class_pairs(measured.task, measured.outputs), clusters))
+    try:
+        fit = trainer.fit(rows, Precedent(class_pairs(measured.task, measured.outputs), clusters))
+    except InsituError as error:
+        raise InsituError(
+            f"{error}\nThis happened in the refit, which also takes the held-out rows. "
+            "`refit: false` under `train` leaves those out."
+        ) from None
     return replace(fit, model=_with_unseen_answers(fit.model, measured))
 
 

@@ -26,12 +26,13 @@ from insitu.training.estimator import Code
 from insitu.training.fitted_rows import fitted_record
 from insitu.training.holdout import HELD_OUT, TRAINED_ON, choose_split
 from insitu.training.input_table import InputTable
+from insitu.training.intervals import add_intervals
 from insitu.training.labels import precedent_of
 from insitu.training.memory import explaining_memory
 from insitu.training.outcome import Outcome
 from insitu.training.parameters import search_summaries
 from insitu.training.promotion import register
-from insitu.training.recording import metric_rows, recorded_figures
+from insitu.training.recording import metric_rows, recorded_figures, require_scored_rows
 from insitu.training.refit import refit, wants_refit
 from insitu.training.rows import Progress, TrainingRows
 from insitu.training.scratch import ScratchTables
@@ -93,6 +94,7 @@ def train(
         holdout=rows.split.description,
         refitted_rows=entry.version.training_rows if wants_refit(settings.recipe, rows.split) else None,
         sample=parameters.get("sample", {}).get("description"),
+        groups=parameters.get("groups", {}).get("description"),
         searches=[str(leaderboard)] if leaderboard else search_summaries(parameters),
         refused_rows=on_holdout.refused,
     )
@@ -111,17 +113,25 @@ def _new_version(
     fit = trainer.fit(rows, precedent_of(registry, serving))
     measured, fitted_on = fit.model, rows
     on_holdout, on_training = (trainer.measure(measured, rows, side) for side in (HELD_OUT, TRAINED_ON))
-    figures = recorded_figures(on_holdout, settings)
+    require_scored_rows(on_holdout)
     described = {"holdout": rows.split.description, "data_fingerprint": about["data_fingerprint"]}
     fitted = fitted_record(rows, recipe.key, **described)
-    if wants_refit(recipe, rows.split):
+    # Held-out rows that calibrate the intervals are no longer new to the version either.
+    if wants_refit(recipe, rows.split) or recipe.intervals:
         before = BeforeRefit(measured.version, runtime_of(measured, serving).store(measured), fitted)
         fitted_on = replace(rows, split=rows.split.whole())
-        del fit  # It holds the training rows, which are about to be read again.
-        fit = refit(trainer, fitted_on, measured)
         fitted = fitted_record(fitted_on, recipe.key, **described).refitted(before)
+    if wants_refit(recipe, rows.split):
+        fit = refit(trainer, fitted_on, measured)
+    if recipe.intervals:
+        say("Calibrating the intervals")
+        bounded, estimates = add_intervals(fit.model, measured, rows, recipe)
+        fit, on_holdout = (
+            replace(fit, model=bounded),
+            replace(on_holdout, estimates=on_holdout.estimates | estimates),
+        )
+    model, figures = fit.model, recorded_figures(on_holdout, settings)
     say("Checking the model before it is registered")
-    model = fit.model
     packaged = package(model, registry.connection.dialect, serving)
     version = registry.describe(
         model,

@@ -3,7 +3,7 @@
 from insitu.model import Model
 from insitu.model.plan import core_plan
 from insitu.monitoring.targets import targets_of
-from insitu.training.comparison import Measured
+from insitu.training.comparison import Measured, measuring
 from insitu.training.dataset import refuse_bad_weights
 from insitu.training.holdout import HELD_OUT
 from insitu.training.input_table import InputTable
@@ -50,6 +50,6 @@ def measure_whole_holdout(
                 truth,
                 groups=[_GROUP],
                 weight=_WEIGHT if recipe.weight else None,
+                **measuring(settings),
             )
-        figures = {name: estimate.value for name, estimate in estimates.items()}
-        return Measured(model.version, figures, count, scores.count() - count)
+        return Measured(model.version, estimates, count, scores.count() - count)
