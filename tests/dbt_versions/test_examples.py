@@ -71,8 +71,8 @@ def without_ranks(found):
     found = {
         name: rows.drop(columns=["auc", "standard_error"], errors="ignore") for name, rows in found.items()
     }
-    metrics = found["main.churn__metrics"].query("metric not in ('auc', 'average_precision')")
-    return found | {"main.churn__metrics": metrics}
+    metrics = found["main.churn__metrics"]
+    return found | {"main.churn__metrics": metrics[~metrics.metric.str.match("auc|average_precision")]}
 
 
 def census(data):
