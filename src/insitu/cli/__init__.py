@@ -17,6 +17,7 @@ COMMANDS = {
     "verify": "Compare the warehouse's answers with the model's, on real rows.",
     "doctor": "Check that insitu works on your warehouse.",
     "train": "Train a model and register the version.",
+    "eject": "Write the model that insitu chose as an estimator file.",
     "register": "Register a model that was trained elsewhere.",
     "versions": "List a model's versions.",
     "promote": "Make a version the champion.",
