@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import special, stats
 from sklearn.metrics import roc_auc_score
 
 from insitu.report.wording import breakable
@@ -177,11 +177,25 @@ def test_each_threshold_has_its_gain_and_cost(page, shop):
     assert texts(page, "#churn-threshold figcaption") == ["Gain by threshold", "Cost per row, by threshold"]
 
 
+def test_a_main_input_moves_the_score_as_the_model_says(page, shop):
+    july = shop.project.table("churn__predictions").to_pandas().merge(shop.truth[["id", "spend"]])
+    ends = july[:2].assign(plan="free", spend=[0.0, 1.0])
+    slope = np.diff(special.logit(probabilities(shop.champion, ends)))[0]
+    bars = page.locator("#churn .effect:has-text('spend') .bins span")
+    found = [re.fullmatch(r"\((\S+), (\S+)]: (\S+)", bar.get_attribute("title")) for bar in bars.all()]
+    lows, highs, drawn = np.array([each.groups() for each in found if each], float).T
+    means = [july.spend[july.spend.between(low, high)].mean() for low, high in zip(lows, highs, strict=True)]
+    assert len(drawn) > 10 and np.diff(drawn) == pytest.approx(slope * np.diff(means), abs=5e-3)
+    assert bars.first.locator(".down").bounding_box()["y"] > bars.last.locator(".up").bounding_box()["y"]
+    assert "made up from the training profile" in texts(page, "#first-inputs")[0]
+
+
 def test_no_class_or_input_is_dropped(page):
     for chart in ("Calibration", "Lift by decile"):
         drawn = texts(page, f"#grade .chart:has-text('{chart}') .legend span")
         assert sorted(drawn) == sorted(f"class {name}" for name in given.CLASSES)
-    assert page.locator("#grade-drift .inputs tbody th").count() == 79
+    for listed in ("#grade-inputs .card:not(.effect) .label", "#grade-drift .inputs tbody th"):
+        assert page.locator(listed).count() == 79
     assert page.locator("#grade-drift .inputs tbody th:visible").count() == 9
     assert page.locator("#grade-drift .scores tbody th").count() == 10
     assert page.locator("#grade .distribution").count() == 89
@@ -220,7 +234,9 @@ def test_a_first_report_leads_with_how_good_the_model_is_and_what_drives_it(page
         .values()
     )
     quality = texts(page, "#first > header + .overview .quality")[0]
-    assert numbers(quality)[0] == pytest.approx(held_out, abs=5e-4)
+    value, low, high, baseline = numbers(quality)
+    assert (value, baseline) == (pytest.approx(held_out, abs=5e-4), 0.5) and 0.5 < low < value < high
+    assert "Better than a blind guess" in quality
     assert texts(page, "#first .drivers .label") == ["spend", RECENCY]
     assert "not measured No new rows to compare" in texts(page, "#first .finding")[2]
     assert "in the same build" in page.locator("#first .versions").inner_text()

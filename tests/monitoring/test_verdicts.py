@@ -182,6 +182,32 @@ def test_the_logs_record_only_what_is_new_and_nothing_of_a_sampled_or_empty_buil
     assert added == dict.fromkeys(LOGS, 0) | {"label_log": 600}
 
 
+def test_a_contest_and_a_refit_are_reported_before_any_label_arrives(duck, new_project):
+    project, rows = new_project(duck), people(1500, 0)
+    rows["as_of"] = [MONTHS[n // 500] for n in range(1500)]
+    project.load("people", rows)
+    config = """
+        models:
+          m:
+            key: id
+            input: people
+            promote: {best: auc}
+            train: {input: people, target: churned, estimator: "ml.py:%s", in_dbt: false,
+                    features: [x, y], holdout: {time: as_of, since: 2026-03-01}}
+        """
+    for estimator in ("logistic", "forest"):
+        start(project, config % estimator)
+        project.insitu("train", "m")
+    project.insitu("report")
+    page = " ".join(project.read("target/insitu_report.html").split())
+    assert "The champion is better than the challenger" in page and "on 500 held-out rows" in page
+    assert "It was then fitted again on all rows" in page
+    tested = project.insitu("backtest", "m", "--json")
+    fitted = LogisticRegression().fit(rows[["x", "y"]][:1000], rows.churned[:1000])
+    expected = roc_auc_score(rows.churned[1000:], fitted.decision_function(rows[["x", "y"]][1000:]))
+    assert json.loads(tested.stdout)[-1]["auc"] == pytest.approx(expected) and "refit" in tested.stderr
+
+
 def score_listeners(project, key, scored, now):
     plays = pd.DataFrame(
         {"id": [1, 1, 2, 3], "played_at": [now - dt.timedelta(days=n) for n in (1, 2, 3, 40)]}

@@ -33,7 +33,12 @@ def command(name: str, options: DbtOptions, as_json: bool, **wanted: Any) -> Non
     """
     project = Project.open(options.project_dir)
     with connect(options) as warehouse:
-        rows = run_backtest(ModelTables(warehouse, project, name), Backtest(**wanted))
+        tables = ModelTables(warehouse, project, name)
+        rows = run_backtest(tables, Backtest(**wanted))
+        if tables.history and rows[0]["model_version"] not in tables.history:
+            click.echo(
+                "This version was fitted on all these rows, so it is measured as before its refit.", err=True
+            )
     if as_json:
         print_json(rows)
         return

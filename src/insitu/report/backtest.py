@@ -1,7 +1,8 @@
 """Scores past rows with any version, and measures it on them."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 from insitu.config.training_settings import serving_of
 from insitu.errors import ConfigError, InsituError
@@ -31,9 +32,23 @@ class Backtest:
 
 
 def run_backtest(tables: ModelTables, wanted: Backtest) -> list[Row]:
-    """Returns the metrics by period and segment, with those of all time last."""
+    """Returns the metrics by period and segment, with those of all time last.
+
+    A version that was fitted again on all these rows is measured as it was before that.
+    """
+    for plan in _plans(tables, wanted.version):
+        rows = _measure(tables, wanted, plan)
+        if any(row["row_count"] for row in rows):
+            break
+    _require_judged_rows(rows, tables.name)
+    return sorted(
+        rows, key=lambda row: (str(row["period"]), row["segment_column"] or "", row["segment"] or "")
+    )
+
+
+def _measure(tables: ModelTables, wanted: Backtest, plan: Plan) -> list[Row]:
     config, warehouse, dialect = tables.config, tables.warehouse, tables.warehouse.dialect
-    monitor, train, plan = config.monitor, config.train, _plan(tables, wanted.version)
+    monitor, train = config.monitor, config.train
     past = tables.typed(wanted.input or (train.input if train else config.input))
 
     def present(*names: str | None) -> list[str]:
@@ -70,29 +85,28 @@ def run_backtest(tables: ModelTables, wanted: Backtest) -> list[Row]:
         _replace(warehouse, measured, performance_sql(metrics, dialect, config.measuring))
     finally:
         warehouse.execute(dialect("drop_table", matched))
-    rows = [row for row in fetch_rows(warehouse, f"SELECT * FROM {measured}") if time or not row["period"]]
-    _require_judged_rows(rows, tables.name)
-    return sorted(
-        rows, key=lambda row: (str(row["period"]), row["segment_column"] or "", row["segment"] or "")
-    )
+    return [row for row in fetch_rows(warehouse, f"SELECT * FROM {measured}") if time or not row["period"]]
 
 
-def _plan(tables: ModelTables, wanted: str) -> Plan:
+def _plans(tables: ModelTables, wanted: str) -> Iterator[Plan]:
+    """Yields the version's plan, and then that of the model from before its refit, if it had one."""
     config, name = tables.config, tables.name
     if config.runtime != "sql":
         raise ConfigError(
             f"A backtest scores in SQL, and {name} has `runtime: python`. Try `insitu compare`."
         )
-    if tables.registry:
-        model = load_scorer(tables.registry, tables.registry.history().find(wanted), serving_of(config))
+    if registry := tables.registry:
+        version = registry.history().find(wanted)
+        for each in dict.fromkeys([version.version, registry.measured_version(version.version)]):
+            model = load_scorer(registry, replace(version, version=each), serving_of(config))
+            yield served_plan(tables.warehouse, tables.project, name, model)
     elif wanted == "champion" or str(tables.champion).startswith(wanted):
-        model = tables.project.file_model(name)
+        yield served_plan(tables.warehouse, tables.project, name, tables.project.file_model(name))
     else:
         raise ConfigError(
             f"{name} has only the version in {config.file}, {tables.champion}. "
             "To test another, point `file` at it and run `insitu generate`."
         )
-    return served_plan(tables.warehouse, tables.project, name, model)
 
 
 def _target(tables: ModelTables, plan: Plan) -> PlannedTarget:

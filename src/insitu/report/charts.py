@@ -135,7 +135,9 @@ def _label_periods(axes: Axes, periods: Sequence[str]) -> None:
 
 def _label_values(axes: Axes) -> None:
     axes.margins(y=0.12)
-    axes.yaxis.set(major_locator=MaxNLocator(4, steps=[1, 2, 5, 10]), major_formatter=FuncFormatter(_tick))
+    axes.yaxis.set(
+        major_locator=MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]), major_formatter=FuncFormatter(_tick)
+    )
 
 
 def _tick(value: float, _: int) -> str:

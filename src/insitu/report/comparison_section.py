@@ -1,27 +1,24 @@
 """Which of two versions is better. They are compared only on rows that both predicted and neither learned."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from insitu.report.charts import Chart
 from insitu.report.performance_section import trend
-from insitu.report.scores import Score, measured_scores
-from insitu.report.tables import ModelTables, Row
+from insitu.report.scores import Score, measured_scores, stored_score
+from insitu.report.tables import ModelTables
 from insitu.report.wording import counted, number, signed
 
 # A gain's standard error comes from 16 parts of the rows. This is Student's t for a 95% interval from them.
 _REACH = 2.131
+_ROLES = {"challenger": "challenger", "former": "former version"}
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """The champion beside an `other` version. `scores` pairs their metrics, with the main one first.
-
-    `side` is 1 where the other is clearly better, -1 where it is clearly worse, and otherwise 0.
-    """
+    """The champion beside an `other` version. `scores` pairs their metrics, with the main one first."""
 
     other: str
-    side: int
     headline: str
     detail: str
     action: str = ""
@@ -42,61 +39,66 @@ def _comparison(tables: ModelTables, other: str, with_chart: bool) -> Comparison
     pair = {other, tables.champion}
     rows = [row for row in tables.comparison if {row["model_version"], row["compared_with"]} == pair]
     rows.sort(key=lambda row: (str(row["period"] or ""), row["model_version"] == other))
-    if not rows:
-        return _on_no_rows(tables, other)
+    if rows and "gain" not in rows[0]:
+        detail = f"An earlier release built {tables.name}__comparison."
+        return Comparison(
+            other, "The comparison is out of date", detail, "Run `insitu generate` and `dbt build`."
+        )
+    is_enough = rows and rows[1]["row_count"] >= tables.config.monitor.expect.min_rows
+    if not is_enough or rows[1]["gain"] is None or rows[1]["gain_error"] is None:
+        return _on_holdout(tables, other) or _undecided(tables, other, rows[0]["row_count"] if rows else 0)
     ours, theirs = (measured_scores(tables, row) for row in rows[:2])
     scores = [(score, theirs[name]) for name, score in ours.items() if name in theirs]
-    basis = f"the {counted(rows[0]['row_count'], 'labelled row')} that both scored"
-    side, headline, detail, action = _verdict(tables, other, scores, _gain_interval(tables, rows[1]), basis)
+    main, gain, reach = scores[0][0].metric, rows[1]["gain"], _REACH * rows[1]["gain_error"]
+    values = f"{main.title} {number(scores[0][1].value)} against the champion's {number(scores[0][0].value)}"
+    basis = f"It has {values}, on the {counted(rows[0]['row_count'], 'labelled row')} that both scored."
     if rows[0]["unverified_rows"]:
-        detail += f" One of them may have been fitted on {rows[0]['unverified_rows']:,} of these."
-    main = scores[0][0].metric
-    chart = trend(tables, f"{main.title} on shared rows", main, rows[2:]) if with_chart else None
-    return Comparison(other, side, headline, detail, action, scores, chart)
+        basis += f" One of them may have been fitted on {rows[0]['unverified_rows']:,} of these."
+    promote = f"Run `insitu promote {tables.name} {other}`, and then `dbt build`." if tables.history else ""
+    return replace(
+        _verdict(tables, other, Score(main, gain, (gain - reach, gain + reach)), basis, promote),
+        scores=scores,
+        chart=trend(tables, f"{main.title} on shared rows", main, rows[2:]) if with_chart else None,
+    )
 
 
-def _gain_interval(tables: ModelTables, row: Row) -> tuple[float, float] | None:
-    if row.get("gain_error") is None or row["row_count"] < tables.config.monitor.expect.min_rows:
+def _on_holdout(tables: ModelTables, other: str) -> Comparison | None:
+    """Returns what `promote: best` found, if it held this version against today's champion."""
+    contest = tables.registry.last_contest(other) if tables.registry else None
+    if not contest or contest.champion != tables.champion:
         return None
-    return row["gain"] - _REACH * row["gain_error"], row["gain"] + _REACH * row["gain_error"]
+    gain = stored_score(tables, contest.metric, contest.gain)
+    basis = f"Both were measured on {counted(contest.gain.rows or 0, 'held-out row')} when it was trained."
+    # A better version that was not promoted fell short of the margin, or refused more rows.
+    advice = f"See `insitu compare {tables.name} champion {other}` before you promote it."
+    return _verdict(tables, other, gain, basis, advice) if gain.interval else None
 
 
-def _verdict(
-    tables: ModelTables,
-    other: str,
-    scores: Sequence[tuple[Score, Score]],
-    gain: tuple[float, float] | None,
-    basis: str,
-) -> tuple[int, str, str, str]:
-    """`gain` is the 95% interval of how much better the other version's main metric is."""
-    (ours, theirs), role = scores[0], tables.role(other)
-    name = "challenger" if role == "challenger" else "former version"
-    measured = f"{ours.metric.title} {number(theirs.value)} against the champion's {number(ours.value)}"
-    if gain is None:
-        return 0, "Too few rows to say which is better", f"{measured}, on {basis}.", "Wait for more labels."
-    side, sign = (gain[0] > 0) - (gain[1] < 0), 1 if ours.metric.better == "higher" else -1
-    low, high = sorted(sign * end for end in gain)
-    difference = f"{signed(theirs.value - ours.value)} (95% interval {signed(low)} to {signed(high)})"
-    detail = f"The {name} has {measured}, on {basis}. The difference is {difference}."
-    if side > 0:
-        promote = f"`insitu promote {tables.name} {other}`, and then `dbt build`." if tables.history else ""
-        return side, f"The {name} is better than the champion", detail, promote and f"Run {promote}"
-    if side < 0:
-        return side, f"The champion is better than the {name}", detail, "Keep the champion."
-    return side, f"The {name} is neither clearly better nor worse", detail, "Keep the champion for now."
-
-
-def _on_no_rows(tables: ModelTables, other: str) -> Comparison:
-    detail = "The two have no labelled row in common, and metrics on different rows say little."
-    action = f"`insitu compare {tables.name} champion {other}` measures both on one hold-out." * bool(
-        tables.config.train
-    )
-    if tables.role(other) == "challenger" and not tables.config.shadow:
-        action += " With `shadow: true` and `monitor.labels`, both are judged on new rows."
+def _verdict(tables: ModelTables, other: str, gain: Score, basis: str, if_better: str) -> Comparison:
+    """`gain` is how much better the other version's metric is, so it is positive for a lower error too."""
+    assert gain.interval
+    name, (low, high) = _ROLES[tables.role(other)], gain.interval
+    interval = f"95% interval {signed(low)} to {signed(high)}"
+    detail = f"{basis} Its gain in {gain.metric.title} is {signed(gain.value)} ({interval})."
+    if low > 0:
+        return Comparison(other, f"The {name} is better than the champion", detail, if_better)
+    if high < 0:
+        return Comparison(other, f"The champion is better than the {name}", detail, "Keep the champion.")
     return Comparison(
-        other,
-        0,
-        "Not yet compared with the " + tables.role(other).replace("former", "former version"),
-        detail,
-        action.strip(),
+        other, f"The {name} is neither clearly better nor worse", detail, "Keep the champion for now."
     )
+
+
+def _undecided(tables: ModelTables, other: str, shared_rows: int) -> Comparison:
+    config, role, actions = tables.config, tables.role(other), []
+    if config.train:
+        actions.append(f"`insitu compare {tables.name} champion {other}` measures both on one hold-out.")
+    if role == "challenger":
+        waits = config.shadow and config.monitor.labels
+        actions.append(
+            "More labels will tell."
+            if waits
+            else "`shadow: true` and `monitor.labels` judge both on new rows."
+        )
+    detail = f"The two share {counted(shared_rows, 'labelled row')}, and metrics on other rows say little."
+    return Comparison(other, f"Too little is known to judge the {_ROLES[role]}", detail, " ".join(actions))

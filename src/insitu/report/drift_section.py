@@ -47,7 +47,7 @@ class ColumnDrift:
 class DriftSection:
     """`earlier` names the batches in each column's `past`, and `later` the periods too small to judge.
 
-    `segments` has the drifted columns of each segment, worst first, and `past` those of each earlier batch.
+    `segments` has the drifted columns of each segment, worst first, and `past` those of each other batch.
     """
 
     inputs: Sequence[ColumnDrift]
@@ -65,10 +65,12 @@ def drift_section(tables: ModelTables) -> DriftSection | None:
     for row in tables.histograms:
         bins[_identity(row)].append(row)
     present, period = _present_moment(tables), tables.config.monitor.period
-    past = [row for row in tables.drift_over_time if not present or row["moment"] < present]
+    past = [row for row in tables.drift_over_time if row["moment"] != present]
     wholes = {(_identity(row), row["moment"]): row for row in past if row["segment_column"] is None}
-    earlier = sorted({time for _, time in wholes}, reverse=True)[:_SHOWN_MOMENTS]
-    later = {row["moment"] for row in tables.drift_over_time if present and row["moment"] > present}
+    after = [row for row in past if present and row["moment"] > present]
+    earlier = sorted({time for _, time in wholes} - {row["moment"] for row in after}, reverse=True)
+    earlier = earlier[:_SHOWN_MOMENTS]
+    later = {row["moment"] for row in after if row["measured_at"] == tables.drift[0]["measured_at"]}
     columns = [
         ColumnDrift(row, [wholes.get((_identity(row), at)) for at in earlier], *_bars(bins[_identity(row)]))
         for row in tables.drift
@@ -83,7 +85,7 @@ def drift_section(tables: ModelTables) -> DriftSection | None:
         inputs=[column for column in columns if column.measures["column_role"] == "input"],
         scores=[column for column in columns if column.measures["column_role"] != "input"],
         earlier=[moment(time, period) for time in earlier],
-        later=[moment(time, period) for time in sorted(later) if tables.config.monitor.time],
+        later=[moment(time, period) for time in sorted(later)],
         segments=list(segments.values()),
         past=list(batches.values()),
     )

@@ -14,12 +14,13 @@ from insitu.report.comparison_section import comparisons
 from insitu.report.drift_section import drift_section
 from insitu.report.forecast_section import forecast_section
 from insitu.report.forecast_tables import ForecastTables
-from insitu.report.importance import importance
+from insitu.report.importance import effects, importance
 from insitu.report.performance_section import performance_section
 from insitu.report.scores import holdout_scores
 from insitu.report.tables import ModelTables, Row
 from insitu.report.threshold_section import threshold_section
 from insitu.report.verdict import findings, worst
+from insitu.training.choice.leaderboard import Leaderboard
 
 _FILTERS = (
     "number",
@@ -32,6 +33,7 @@ _FILTERS = (
     "segment",
     "breakable",
     "direction",
+    "metric_name",
 )
 _CHARTED_INPUTS = 6
 
@@ -57,6 +59,7 @@ def render_page(models: Sequence[ModelTables], forecasts: Sequence[ForecastTable
 
 def _sections(tables: ModelTables) -> dict[str, Any]:
     found, built_for = findings(tables), _built_for(tables)
+    registry, record = tables.registry, tables.champion_record
     drifted = [row for row in tables.drift if row["drifted"] and row["column_role"] == "input"]
     return {
         "name": tables.name,
@@ -68,11 +71,15 @@ def _sections(tables: ModelTables) -> dict[str, Any]:
         "thresholds": threshold_section(tables),
         "comparisons": comparisons(tables),
         "importance": importance(tables),
-        "effects": [],
+        "effects": effects(tables, _CHARTED_INPUTS),
         "drift": drift_section(tables),
         "drifted_inputs": [] if built_for["drift"] else [row["column_name"] for row in drifted],
         "guarded": _guarded(tables),
         "versions": _versions(tables),
+        "is_refitted": bool(
+            registry and record and registry.measured_version(record.version) != record.version
+        ),
+        "leaderboard": Leaderboard.among(record.parameters) if record else None,
     }
 
 

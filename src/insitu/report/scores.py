@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass, replace
 
-from insitu.monitoring.metrics.catalog import METRICS, MetricDefinition, named_metrics
+from insitu.monitoring.metrics.catalog import METRICS, MetricDefinition, find_metric, named_metrics
+from insitu.registry.figures import Figure, main_metric
 from insitu.report.tables import ModelTables, Row
 from insitu.report.wording import metric_name
 
 # The standard errors on each side of a 95% interval.
 _REACH = 1.96
-_MAIN = ("auc", "rmse", "pinball", "accuracy", "silhouette")
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,10 @@ class Score:
 
 def measured_scores(tables: ModelTables, row: Row) -> dict[str, Score]:
     """Returns the metrics that a row of `__performance` has. The main one is first, and has an interval."""
-    scores = _scores(tables, row, row["main_metric"])
+    names = [each.name for each in named_metrics([row["main_metric"], *METRICS, *row])]
+    scores = {
+        name: Score(_definition(tables, name), row[name]) for name in names if row.get(name) is not None
+    }
     if main := scores.get(row["main_metric"]):
         lowest, highest = main.metric.bounds
         reach = _REACH * (row["standard_error"] or 0)
@@ -38,13 +41,18 @@ def measured_scores(tables: ModelTables, row: Row) -> dict[str, Score]:
 
 def holdout_scores(tables: ModelTables, version: str) -> dict[str, Score]:
     """Returns a version's metrics on its own hold-out, or those reported with it. The main one is first."""
-    figures = tables.registry.headline_metrics(tables.history).get(version, {}) if tables.registry else {}
-    return _scores(tables, figures, next((name for name in _MAIN if name in figures), ""))
+    figures = tables.figures.get(version, {})
+    names = dict.fromkeys([main_metric(figures), *METRICS, *figures])
+    return {name: stored_score(tables, name, figures[name]) for name in names if name and name in figures}
 
 
-def _scores(tables: ModelTables, values: Row, main: str) -> dict[str, Score]:
-    return {
-        metric.name: Score(replace(metric, title=metric_name(metric.name, tables.positive_class)), value)
-        for metric in named_metrics([main, *METRICS, *values])
-        if (value := values.get(metric.name)) is not None
-    }
+def stored_score(tables: ModelTables, name: str, figure: Figure) -> Score:
+    interval = None if figure.low is None or figure.high is None else (figure.low, figure.high)
+    return Score(_definition(tables, name), figure.value, interval, figure.baseline)
+
+
+def _definition(tables: ModelTables, name: str) -> MetricDefinition:
+    """A name that the list lacks, such as one target's `rmse_price`, is its own title."""
+    if metric := find_metric(name):
+        return replace(metric, title=metric_name(name, tables.positive_class))
+    return MetricDefinition(name, name, None, "number")

@@ -16,15 +16,16 @@ from insitu.model import Model
 from insitu.model.scorer import Scorer
 from insitu.monitoring.drift import latest_drift_sql
 from insitu.monitoring.thresholds import threshold_curve_sql
+from insitu.registry.figures import Figure
 from insitu.registry.history import VersionHistory
 from insitu.registry.records import ColumnMeaning, Version
 from insitu.registry.store import Registry
+from insitu.report.past_drift import past_drift_sql
 from insitu.report.scoring_checks import guard_counts_sql, unrecorded_predictions_sql, unseen_levels_sql
 from insitu.scoring.volume import latest_volume_sql
 from insitu.section import suggestion
 from insitu.sql import scoring
 from insitu.sql.plan import Action
-from insitu.sql.query import union
 from insitu.sql.scoring import TypedTable
 from insitu.training.labels import positive_classes
 from insitu.warehouse.runner import input_table
@@ -116,6 +117,11 @@ class ModelTables:
     def history(self) -> VersionHistory | None:
         """Returns the registry's versions and events, read once so that every part names one champion."""
         return self.registry.history() if self.registry else None
+
+    @cached_property
+    def figures(self) -> dict[str, dict[str, Figure]]:
+        """Returns each version's metrics on its own hold-out, or those that were reported with it."""
+        return self.registry.figures(self.history) if self.registry else {}
 
     @property
     def champion_record(self) -> Version | None:
@@ -271,33 +277,13 @@ class ModelTables:
 
     @cached_property
     def drift_over_time(self) -> list[Row]:
-        """Returns every column of the recent batches, and each column that ever drifted, newest first.
-
-        `moment` is a period where the input has a time, and otherwise a build. The log keeps the periods that
-        the input no longer holds. A period's last record counts, unless its rows had begun to leave by then.
-        """
+        """Returns the rows of `past_drift_sql`. A `moment` is a period or, with no time column, a build."""
         by_period = bool(self.config.monitor.time)
         nodes = ["drift"] * by_period + ["drift_log"] * self.has("drift_log")
         if not nodes or not self.drift:
             return []
-        batch = "segment_column, segment, column_role, column_name"
         moment = "period" if by_period else "measured_at"
-        records = union(
-            f"SELECT {moment} AS moment, measured_at, model_version, {batch}, row_count, psi, drifted "
-            f"FROM {self.relation(node)} WHERE {moment} IS NOT NULL"
-            for node in nodes
-        )
-        return fetch_rows(
-            self.warehouse,
-            f"""SELECT * FROM (
-  SELECT *, ROW_NUMBER() OVER (PARTITION BY moment, {batch} ORDER BY measured_at DESC) AS place,
-    DENSE_RANK() OVER (ORDER BY moment DESC) AS age
-  FROM (
-    SELECT *, MAX(row_count) OVER (PARTITION BY moment, {batch}) AS most_rows FROM ({records}) AS records
-  ) AS sized WHERE 10 * row_count >= 9 * most_rows
-) AS ranked WHERE place = 1 AND (drifted OR segment_column IS NULL AND age <= {_RECENT})
-ORDER BY moment DESC, column_role, psi DESC""",
-        )
+        return fetch_rows(self.warehouse, past_drift_sql(list(map(self.relation, nodes)), moment, _RECENT))
 
     @cached_property
     def drifted_segments(self) -> list[Row]:
@@ -330,6 +316,13 @@ ORDER BY moment DESC, column_role, psi DESC""",
         """Returns the champion of the last build of the metrics, if another has taken its place since."""
         built = (row["model_version"] for row in self.performance if row["version_role"] == "champion")
         return next((version for version in built if version != self.champion), None)
+
+    @property
+    def lacks_metrics(self) -> bool:
+        """Says whether the metrics were built by an earlier release, or before the settings named more."""
+        return any(
+            each.name not in row for row in self.performance[:1] for each in self.config.measuring.metrics
+        )
 
     @cached_property
     def comparison(self) -> list[Row]:
@@ -380,7 +373,7 @@ ORDER BY moment DESC, column_role, psi DESC""",
     @cached_property
     def limits(self) -> list[Row]:
         """Returns the limits that the dbt test holds the champion to, and whether each was missed."""
-        if not self.performance or self.performance_built_for:
+        if not self.performance or self.performance_built_for or self.lacks_metrics:
             return []
         rows = fetch_rows(
             self.warehouse, model_limits_sql(self.config, self.relation, self.warehouse.dialect)

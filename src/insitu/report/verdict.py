@@ -41,6 +41,7 @@ _BASES = {
 }
 
 
+_WITHOUT_OUTCOME = ("clustering", "transformation")
 _BUILD = "Run `dbt build`."
 
 
@@ -271,11 +272,17 @@ def _column_name(tables: ModelTables, row: Row) -> str:
 def _performance(tables: ModelTables) -> _Found:
     monitor, name = tables.config.monitor, tables.name
     if not monitor.labels:
-        return _Found("unmeasured", "No labels", "", "Add `monitor.labels` to measure it on new rows.")
+        has_outcome = not tables.champion_model or tables.champion_model.task not in _WITHOUT_OUTCOME
+        return _Found(
+            "unmeasured", "No labels", "", "Add `monitor.labels` to measure it on new rows." * has_outcome
+        )
     if not tables.has("comparison") or not tables.has("performance"):
         return _Found("unmeasured", "Not built", "", f"Run `dbt build -s +{name}__outcomes+`.")
     if former := tables.performance_built_for:
         return _out_of_date("unmeasured", former)
+    if tables.lacks_metrics:
+        detail, action = f"{name}__performance lacks some metrics.", "Run `insitu generate` and `dbt build`."
+        return _Found("unmeasured", "Out of date", detail, action, stale=True)
     own = {row["period"]: row for row in tables.performance if row["model_version"] == tables.champion}
     limits = tables.limits
     if own and own[None]["row_count"]:
@@ -313,7 +320,7 @@ def _measured(tables: ModelTables, judged: Row, limits: list[Row]) -> _Found:
         doubt = f"{listed(undefined)} cannot be measured on them."
     elif judged["unverified_rows"]:
         doubt = f"{judged['unverified_rows']:,} were labelled before it served, and may be its training rows."
-    elif limits[0]["basis"] != "expect" and limits[0]["reference"] is None:
+    elif any(row["basis"] != "expect" and row["reference"] is None for row in limits):
         doubt, action = "It has no hold-out or earlier period to be held to.", "Set `monitor.expect`."
     else:
         return _Found("healthy", headline, f"On {rows}.")
@@ -333,6 +340,8 @@ def _missed(limit: Row, positive_class: str | None) -> str:
     measured = f"{metric_name(limit['metric'], positive_class)} {number(limit['metric_value'])}"
     if limit["basis"] == "expect":
         return f"{measured} missed its limit of {limit['expected']:g}"
+    if limit["basis"] == "interval":
+        return f"The {percent(limit['reference'])} interval covered only {percent(limit['metric_value'])}"
     if limit["basis"] == "chance":
         return f"{measured} is no better than a blind guess"
     reference = f"{_BASES[limit['basis']]} {number(limit['reference'])}"
