@@ -167,7 +167,7 @@ class Train(Section):
     task: Literal["classification", "regression"] | None = None
     """Without `estimator`: what the target is. By default, text and up to 10 whole numbers are classes."""
     trials: Annotated[int, Field(ge=1, le=200)] | None = None
-    """Without `estimator`: how many settings of boosted trees to try. By default 2 to 12, by the rows."""
+    """Without `estimator`: how many settings of boosted trees to try. By default 2 to 8, by the rows."""
     params: dict[str, Any] = Field(default_factory=dict)
     """Keyword arguments for that function."""
     prepare: Annotated[str, AfterValidator(_function)] | None = None

@@ -81,7 +81,7 @@ def named_columns(estimator: Any) -> list[str] | None:
     if hasattr(estimator, "steps"):
         return named_columns(estimator.steps[0][1])
     if not hasattr(estimator, "transformers"):
-        inner = getattr(estimator, "estimator", None) or getattr(estimator, "regressor", None)
+        inner = getattr(estimator, "estimator", getattr(estimator, "regressor", None))
         return None if inner is None else named_columns(inner)
     chosen = [columns for _, step, columns in estimator.transformers if step != "drop"]
     names = [

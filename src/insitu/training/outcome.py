@@ -40,7 +40,7 @@ class Outcome:
         lines = [f"{added} {self.name} {self.version}.", *_figure_table(self.figures)]
         lines += [f"The positive class is {', '.join(self.positive.values())}."] * bool(self.positive)
         lines += [f"It was fitted on {self.sample}."] * bool(self.sample)
-        lines += [f"It has {self.groups}."] * bool(self.groups)
+        lines += [self.groups] if self.groups else []
         lines += [f"It was measured on {self.holdout}."] * bool(self.holdout and self.metrics)
         if self.refitted_rows:
             lines.append(f"It was then fitted again, on all {self.refitted_rows:,} rows.")

@@ -4,6 +4,7 @@ Searches and ensembles get folds. A booster that stops early becomes, for the ti
 keeps the last fold of its rows back. It then gets them as the steps before it have prepared them.
 """
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from inspect import signature
@@ -31,7 +32,10 @@ def validating(estimator: Any, rule: FoldRule) -> Iterator[None]:
             model.cv = splitter
         if _needs_rows(model, rule):
             model.__class__ = _keeping_rows_back(type(model), rule)
-    yield
+    with warnings.catch_warnings():
+        # LightGBM 4.7 asks for `eval_y` instead, but does not encode the labels that it is given there.
+        warnings.filterwarnings("ignore", "The argument 'eval_set' is deprecated")
+        yield
     for part in list(held_by(estimator, set())):
         if isinstance(splitter := vars(part).get("cv"), RuleSplitter):
             part.cv = splitter.given
@@ -90,11 +94,7 @@ def _as_arguments(model: Any, X: Any, y: Any, weights: Any) -> dict[str, Any]:
         case "xgboost":
             return {"eval_set": [(X, y)], "sample_weight_eval_set": listed, "verbose": False}
         case "lightgbm":
-            # Its later releases deprecate `eval_set`.
-            is_recent = "eval_X" in signature(model._unvalidated_class.fit).parameters
-            return ({"eval_X": X, "eval_y": y} if is_recent else {"eval_set": [(X, y)]}) | {
-                "eval_sample_weight": listed
-            }
+            return {"eval_set": [(X, y)], "eval_sample_weight": listed}
         case "catboost":
             categories = model.get_params().get("cat_features")
             return {"eval_set": require("catboost").Pool(X, y, weight=weights, cat_features=categories)}

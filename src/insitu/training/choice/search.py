@@ -19,8 +19,8 @@ from insitu.training.rows import Progress
 
 # The search takes about as long on any larger table. Only the winner is fitted on every row.
 _MOST_ROWS, _MOST_CELLS = 60_000, 2_000_000
-_ENOUGH_VALIDATION_ROWS = 10_000
-_MOST_TRIALS, _ROWS_PER_TRIAL = 12, 250
+_ENOUGH_VALIDATION_ROWS = 5_000
+_MOST_TRIALS, _ROWS_PER_TRIAL = 8, 250
 _PENALTIES = (0.1, 1.0, 10.0, 100.0)
 _TREE_SPACE = {
     "learning_rate": [0.05, 0.1],
@@ -75,7 +75,7 @@ def choose(
         if number < len(folds):
             entrants = _best_third(entrants, results)
     results.sort(key=lambda result: result.mean)
-    if may_calibrate and problem.task == "classification" and folds[0].target.max() == 1 and folds[1:]:
+    if may_calibrate and problem.task == "classification" and folds[0].target.max() == 1:
         results += _calibrated(results[0], folds)
     return _leaderboard(problem, results, folds, groups, tried)
 
@@ -173,15 +173,15 @@ def _best_third(entrants: Sequence[_Entrant], results: Sequence[_Result]) -> lis
 
 
 def _calibrated(best: _Result, folds: Sequence[FoldData]) -> list[_Result]:
-    """Tries a sigmoid on top of the best model. Each fold's is fitted on the other folds' answers."""
+    """Tries a sigmoid on top of the best model. It is fitted on one half of the answers, for the other."""
     from sklearn.linear_model import LogisticRegression
 
     truth, weights = np.concatenate([fold.target[fold.fold[1]] for fold in folds]), _weights(folds)
     chances = np.exp(-np.maximum(best.losses, 1e-12))
     log_odds = (np.log(chances / (1 - chances)) * (2 * truth - 1))[:, None]
-    fold_of_row = np.repeat(np.arange(len(folds)), [len(fold.fold[1]) for fold in folds])
+    is_early = np.arange(len(truth)) < len(truth) // 2
     losses = np.empty(len(truth))
-    for own in (fold_of_row == number for number in range(len(folds))):
+    for own in (is_early, ~is_early):
         if np.bincount(truth[~own], minlength=2).min() < 100:  # With fewer, a curve is mostly noise.
             return []
         sigmoid = LogisticRegression().fit(log_odds[~own], truth[~own], sample_weight=weights[~own])

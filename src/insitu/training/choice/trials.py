@@ -13,7 +13,8 @@ from insitu.training.folds import Fold
 
 # The numbers of trees at which a model is measured. It grows to every fourth of them while it improves.
 TREE_COUNTS = (5, 10, 20, 30, 40, 50, 60, 80, 100, 120, 150, 200, 250, 300, 400, 500)
-_MOST_TREES = 1_000
+# A larger model would be slow to fit, and its SQL slow to run.
+_MOST_TREES, _MOST_LEAVES = 1_000, 16_000
 _BINS = 254
 _SMALLEST_CHANCE = 1e-6
 
@@ -41,7 +42,8 @@ class FoldData:
             model.fit(fitted_on, target, sample_weight=weights)
             answers = model.predict(validated_on) if is_regression else model.predict_proba(validated_on)
             return self._loss(answers, model, candidate.log)[None]
-        counts = [count for count in TREE_COUNTS if count * self.trees_per_round <= _MOST_TREES]
+        trees = min(_MOST_TREES, _MOST_LEAVES / candidate.settings["max_leaf_nodes"]) / self.trees_per_round
+        counts = [count for count in TREE_COUNTS if count <= max(trees, TREE_COUNTS[0])]
         for most in [*counts[4:-1:4], counts[-1]]:
             model.set_params(max_iter=most, warm_start=True).fit(fitted_on, target, sample_weight=weights)
             stages = (model.staged_predict if is_regression else model.staged_predict_proba)(validated_on)
