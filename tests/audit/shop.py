@@ -146,3 +146,10 @@ def traces(keys, days=()):
 
 def has_trace(row, pattern):
     return any(pattern.search(str(cell)) for cell in row.values())
+
+
+THE_PERSON = traces([PERSON, *ORDERS], CUTOFFS)
+
+
+def holding(tables, pattern=THE_PERSON):
+    return {name for name, rows in tables.items() if any(has_trace(row, pattern) for row in rows)}

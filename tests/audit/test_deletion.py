@@ -57,9 +57,9 @@ def test_a_typed_value_finds_its_rows_in_a_column_of_any_type(engine):
 
 
 @pytest.mark.engines(*CI_ENGINES)
-def test_a_deletion_that_is_killed_while_it_overwrites_is_finished_with_every_other_row(engine):
+def test_a_deletion_that_is_killed_while_it_overwrites_is_finished_with_every_other_row(engine, tmp_path):
     schema = f"s{uuid.uuid4().hex[:8]}"
-    engine.execute(f"CREATE SCHEMA {schema}")
+    engine = engine.for_schema(schema, tmp_path)
     name = engine.load(f"{schema}.people", {"id": ["a", HOSTILE, None]})
     entry = {
         "unique_id": "",

@@ -11,12 +11,13 @@ from tests.audit.shop import (
     AS_OF,
     CONFIG,
     CUTOFFS,
-    ORDERS,
     PERSON,
+    THE_PERSON,
     USERS_TABLES,
     build_shop,
     every_row,
     has_trace,
+    holding,
     traces,
     write_shop,
 )
@@ -24,7 +25,6 @@ from tests.harness import CI_ENGINES
 from tests.harness.dbt2 import on_dbt
 from tests.life_cycle.test_upgrade import FIRST_RELEASE, restore
 
-THE_PERSON = traces([PERSON, *ORDERS], CUTOFFS)
 FORGET = ("forget", f"customer_id={PERSON}")
 LOG = "insitu_audit_log"
 
@@ -36,10 +36,6 @@ def others(tables, pattern=THE_PERSON):
         for name, rows in tables.items()
         if name not in (LOG, "habits__cache") and not name.startswith("insitu_stage")
     }
-
-
-def holding(tables, pattern=THE_PERSON):
-    return {name for name, rows in tables.items() if any(has_trace(row, pattern) for row in rows)}
 
 
 @pytest.fixture(scope="module")

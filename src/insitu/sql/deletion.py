@@ -24,12 +24,23 @@ def restoring_statement(dialect: Dialect) -> str:
     return "" if dialect("delete_rows", "", "") else "INSERT OVERWRITE TABLE {0} SELECT * FROM {1}"
 
 
-def deleting_statements(dialect: Dialect) -> list[str]:
+def deleting_statements(dialect: Dialect, *, has_subquery: bool = True) -> list[str]:
+    """Returns the statements in order. `has_subquery` says whether the condition may read another table."""
+    others = "SELECT * FROM {0} WHERE NOT COALESCE({3}, FALSE)"
+    if has_subquery and "swaps_tables" in dialect.traits:
+        clear = dialect("drop_table", "{2}")
+        return [
+            clear,
+            "CREATE TABLE {2} AS {0}",
+            f"INSERT INTO {{2}} {others}",
+            "EXCHANGE TABLES {0} AND {2}",
+            clear,
+        ]
     if not (restore := restoring_statement(dialect)):
         return [dialect("delete_rows", "{0}", "{3}")]
     return [
         dialect("drop_table", "{2}"),
-        dialect("create_table_as", "{2}", "SELECT * FROM {0} WHERE NOT COALESCE({3}, FALSE)"),
+        dialect("create_table_as", "{2}", others),
         "ALTER TABLE {2} RENAME TO {1}",
         restore,
         dialect("drop_table", "{1}"),

@@ -12,11 +12,12 @@ from insitu.sql.deletion import (
 
 
 def delete_rows(warehouse: Warehouse, table: ManifestNode, condition: str) -> None:
+    """Deletes the rows that meet a condition, which must read no other table."""
     names = (
         table.relation_name,
         *(_copy(table, prefix).relation_name for prefix in (WHOLE_COPY, UNFINISHED_COPY)),
     )
-    for statement in deleting_statements(warehouse.dialect):
+    for statement in deleting_statements(warehouse.dialect, has_subquery=False):
         warehouse.execute(statement.format(*names, condition))
 
 

@@ -118,11 +118,12 @@ def _in_cache(search: EntrySearch, cache: SearchedTable) -> list[str]:
     entity = table.dialect("to_integer", hashed(map(table.column, keys), table.dialect))
     others = f"{table.present(keys)} AND NOT COALESCE({search.subject.in_columns(table)}, FALSE)"
     needed = f"{table.selecting([], f'DISTINCT {entity} AS _needed', '1 AS _found')} WHERE {others}"
-    # Postgres would take quadratic time over a long NOT IN.
-    return [
-        f"_filed_entity IN (SELECT _filed_entity FROM {cache.relation} AS cached "
-        f"LEFT JOIN ({needed}) AS needed ON _filed_entity = _needed WHERE COALESCE(_found, 0) = 0)"
-    ]
+    filed = cache.dialect("to_text", "_filed_entity")
+    unneeded = cache.connection.fetch(
+        f"SELECT DISTINCT {filed} AS insitu_found FROM {cache.relation} AS cached "
+        f"LEFT JOIN ({needed}) AS needed ON _filed_entity = _needed WHERE COALESCE(_found, 0) = 0"
+    )
+    return list(among(filed, unneeded[0].drop_null().to_pylist(), cache.dialect))
 
 
 def _in_settled(search: EntrySearch, table: SearchedTable) -> list[str]:

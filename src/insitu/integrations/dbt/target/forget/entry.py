@@ -64,13 +64,18 @@ class EntrySearch:
                     found.append(SearchedTable(self._warehouse, given, self._warehouse.relation(given)))
         return found
 
-    @cached_property
-    def linked_keys(self) -> set[str]:
-        """Returns the digests of the person's keys, where the typed columns are not part of the key.
+    @property
+    def links_keys(self) -> bool:
+        """Returns whether this is a model whose key does not hold the typed columns.
 
         A model of orders keeps the customer in its history, and only the order in its other tables.
         """
-        if self.features or not self.key or self.subject.names_among(self.key):
+        return bool(self.key) and not self.features and not self.subject.names_among(self.key)
+
+    @cached_property
+    def linked_keys(self) -> set[str]:
+        """Returns the digests of the keys of the rows that hold the typed values."""
+        if not self.links_keys:
             return set()
         return {
             digest

@@ -30,12 +30,12 @@ def erase(plan: ErasurePlan, log: AuditLog, note: str | None) -> None:
     try:
         for stage in plan.stages:
             warehouse.execute(warehouse.dialect("drop_table", stage.relation))
-        for deletion in plan.deletions:
-            table = SearchedTable(warehouse, deletion.table.name, deletion.table.relation)
-            for condition in deletion.conditions:
-                delete_rows(warehouse, deletion.table.place, condition)
-                if table.count(condition):
-                    raise WarehouseError(f"{table.name} still has the person. Is a build writing to it?")
+        # The rows that lead to the others go last, so that the next run can find what a killed one left.
+        steps = [(each.table, condition) for each in plan.deletions for condition in each.indirect]
+        for table, condition in steps + [(each.table, each.direct) for each in plan.deletions if each.direct]:
+            delete_rows(warehouse, table.place, condition)
+            if SearchedTable(warehouse, table.name, table.relation).count(condition):
+                raise WarehouseError(f"{table.name} still has the person. Is a build writing to it?")
     except WarehouseError as error:
         raise WarehouseError(
             f"{error}\nThe person is not wholly removed. Run the same command again."

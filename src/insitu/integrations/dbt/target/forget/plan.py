@@ -14,17 +14,22 @@ from insitu.section import suggestion
 
 @dataclass(frozen=True)
 class Deletion:
-    """The rows of one table that meet any of the conditions. `found_by` says how, for the user."""
+    """The person's rows in one table. `found_by` says how they were found, for the user.
+
+    `direct` is the condition for those that hold the typed values. The `indirect` conditions, for digests and
+    linked keys, were worked out from such rows.
+    """
 
     table: OwnTable
-    conditions: tuple[str, ...]
+    indirect: tuple[str, ...]
+    direct: str | None
     rows: int
     found_by: str
 
 
 @dataclass(frozen=True)
 class ErasurePlan:
-    """`deletions` are in the order in which to run them. `unreached` has a sentence for each limit."""
+    """`stages` are dropped whole. `unreached` has a sentence for each limit."""
 
     columns: tuple[str, ...]
     deletions: tuple[Deletion, ...]
@@ -38,31 +43,34 @@ def plan_erasure(inventory: Inventory, values: Mapping[str, str]) -> ErasurePlan
     names = dict.fromkeys(table.entry for table in inventory.tables)
     searches = [EntrySearch(inventory, name, values) for name in names]
     _require_columns(inventory, searches, values)
-    hidden, linked, direct = list[Deletion](), list[Deletion](), list[Deletion]()
-    for search in searches:
-        for own, table in search.tables.items():
-            if (conditions := hidden_conditions(search, own.kind, table)) is not None:
-                hidden += _deletion(own, table, conditions, _hidden_as(own, table))
-            elif search.direct(table):
-                columns = search.subject.names_among(table.columns)
-                found_by = ", ".join(columns.values() if columns else values)
-                direct += _deletion(own, table, search.conditions(table), found_by)
-            else:
-                linked += _deletion(own, table, search.conditions(table), ", ".join(search.key))
-    # The rows that lead to others go last, so that a killed run leaves the next one able to find the rest.
-    direct.sort(key=lambda deletion: (len(deletion.conditions) == 1, deletion.table.kind == "history"))
+    deletions = (_deletion(search, own) for search in searches for own in search.tables)
     return ErasurePlan(
         columns=tuple(values),
-        deletions=(*hidden, *linked, *direct),
+        deletions=tuple(deletion for deletion in deletions if deletion.rows),
         stages=tuple(inventory.stages),
         searched=sum(len(search.tables) for search in searches),
         unreached=tuple(unreached(inventory, searches, values)),
     )
 
 
-def _deletion(own: OwnTable, table: SearchedTable, conditions: list[str], found_by: str) -> list[Deletion]:
-    counts = {condition: count for condition in conditions if (count := table.count(condition))}
-    return [Deletion(own, tuple(counts), sum(counts.values()), found_by)] if counts else []
+def _deletion(search: EntrySearch, own: OwnTable) -> Deletion:
+    table, direct = search.tables[own], None
+    if (indirect := hidden_conditions(search, own.kind, table)) is not None:
+        found_by = _hidden_as(own, table)
+    else:
+        indirect, direct = list(search.linked(table)), search.direct(table)
+        columns = search.subject.names_among(table.columns)
+        found_by = ", ".join(
+            columns.values() if columns else search.key if indirect else search.subject.values
+        )
+    counts = {condition: table.count(condition) for condition in filter(None, [*indirect, direct])}
+    return Deletion(
+        own,
+        tuple(filter(counts.get, indirect)),
+        direct if direct and counts[direct] else None,
+        sum(counts.values()),
+        found_by,
+    )
 
 
 def _hidden_as(own: OwnTable, table: SearchedTable) -> str:

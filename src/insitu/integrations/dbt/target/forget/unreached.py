@@ -85,6 +85,11 @@ def _of_entry(search: EntrySearch) -> Iterator[str]:
         advice = f" If its {key} can be the person, forget that too." * bool(key)
         yield f"{name or 'A leftover copy'} has no column {columns}.{advice}"
         return
+    if search.links_keys:
+        yield (
+            f"{name} files its rows by {key}. Any that no table ties to the person any longer, such as a "
+            f"rejected row that has left its input, can be forgotten only by {key}."
+        )
     history = search.of_kind("history")
     if history and (rows := sum(map(history.count, search.linked(history, of_others=True)))):
         yield (
