@@ -92,7 +92,11 @@ def changes(dialect: Dialect, load: Load) -> Iterator[Case]:
         dialect("add_column", rows, "b", dialect("double_type")),
     )
     yield Case("add_column", f"SELECT a, b FROM {rows}", [1, None], before=statements)
-    rows = load({"a": [1, 2, None]})
+    rows = load({"a": [1, 2, 3, None]})
     names = (rows, *(beside(rows, prefix + "doctor", dialect) for prefix in (WHOLE_COPY, UNFINISHED_COPY)))
-    deletion = tuple(statement.format(*names, "a = 2") for statement in deleting_statements(dialect))
+    deletion = tuple(
+        statement.format(*names, f"a = {value}")
+        for value, has_subquery in ((2, False), (3, True))
+        for statement in deleting_statements(dialect, has_subquery=has_subquery)
+    )
     yield Case("delete_rows", f"SELECT a FROM {rows} ORDER BY id", [1, None], before=deletion)

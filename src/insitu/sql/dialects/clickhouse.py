@@ -103,6 +103,7 @@ CLICKHOUSE = Dialect(
             "names_windows",
             "packs_layers",
             "pays_per_split",
+            "swaps_tables",
             "tuning_reaches_views",
             "walks_arrays",
         }

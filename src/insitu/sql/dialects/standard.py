@@ -201,6 +201,7 @@ TEMPLATES = {
 TRAITS = {
     "adds_columns_together": "One ALTER may add several columns. BigQuery allows five in 10 seconds.",
     "raises_out_of_range": "Arithmetic whose result no double can hold is an error.",
+    "swaps_tables": "A deletion cannot read another table, but two tables can swap names in one step.",
     "names_windows": "A SELECT may have a WINDOW clause.",
     "tuning_reaches_views": "`before_scoring` can make a user's view fail, so it is run over tables only.",
     # Plain Spark and most Trino catalogs cannot update rows. dbt-clickhouse's snapshots rewrite the table
