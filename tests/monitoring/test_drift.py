@@ -30,15 +30,17 @@ from insitu.monitoring.drift import (
     latest_drift_sql,
     segment_baselines_sql,
 )
+from insitu.monitoring.growth import RecordedInputs
 from insitu.monitoring.histograms import baseline_sql, counts_sql, histograms_sql
+from insitu.monitoring.targets import JudgedTarget
 from insitu.sql.program import lower
 from tests.monitoring.listeners import AWKWARD, INPUTS, fitted, listeners
-from tests.monitoring.tables import no_rows, on_quick_engines, store
+from tests.monitoring.tables import no_rows, on_quick_engines, store, typed
 
 START = dt.date(2026, 1, 1)
 
 
-def measure(engine, model, batches, segments=(), ignore=(), trending=None):
+def measure(engine, model, batches, segments=(), ignore=(), trending=None, recencies=()):
     """The histograms and drift of some frames. `batch` is each one's position."""
     dialect, columns = engine.dialect, binned_columns(model)
     rows = pd.concat([frame.assign(day=START + dt.timedelta(n)) for n, frame in enumerate(batches)])
@@ -58,8 +60,12 @@ def measure(engine, model, batches, segments=(), ignore=(), trending=None):
     histograms = histograms_sql([counts], baseline_sql(columns, dialect), "'v1'", segments, dialect)
     store(engine, "histograms", histograms)
     baselines = segments and store(engine, "baselines", segment_baselines_sql("histograms", no_rows, dialect))
-    rules = DriftRules(Drift().threshold, Drift().false_alarm_rate, ignore, trending or {})
-    drift = drift_sql("histograms", rules, dialect, baselines or None)
+    rules = DriftRules(Drift().threshold, Drift().false_alarm_rate, ignore, trending or {}, recencies)
+    history = None
+    if trending:
+        recorded = typed(engine, "recorded", JudgedTarget("regression", "prediction"), rows)
+        history = RecordedInputs(recorded, "day", "day")
+    drift = drift_sql("histograms", rules, dialect, baselines or None, history)
     found = (engine.query(sql).to_pandas() for sql in ("SELECT * FROM histograms", drift))
     return [frame.assign(batch=[(day - START).days for day in frame.period]) for frame in found]
 
@@ -200,6 +206,29 @@ def test_a_column_that_grows_with_time_drifts_only_against_its_trend(engine):
         (batch, "", name)
         for batch, column in enumerate(("rate", "plays", "Tenure_days"), 1)
         for name in (column, "prediction")
+    }
+
+
+@pytest.mark.extended("spark")
+def test_a_count_that_leaps_and_a_recency_that_loses_its_low_end_have_drifted(engine):
+    def members(month, doubled=1, silent_for=0):
+        """Counts grow steadily, far past training. Each month 3% more have left, and their recency grows."""
+        random = np.random.default_rng(month)
+        gone = random.random(2000) < 0.03 * month
+        return pd.DataFrame(
+            {
+                "plays": random.poisson(random.gamma(20, 1, 2000) * (1 + month)) * doubled,
+                "days_since": random.exponential(5, 2000) + gone * 30 * month + silent_for,
+            }
+        )
+
+    model = insitu.compile(LinearRegression().fit(members(0), members(0).sum(axis=1)), members(0))
+    batches = [*map(members, range(1, 6)), members(6, doubled=2), members(7, doubled=2, silent_for=4)]
+    trending = {"plays": 1, "days_since": 1, "of_another_model": 1}
+    _, drift = measure(engine, model, batches, trending=trending, recencies=["days_since"])
+    assert {found for found in flagged(drift) if found[2] != "prediction"} == {
+        (5, "", "plays"),
+        (6, "", "days_since"),
     }
 
 

@@ -6,10 +6,16 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn import metrics
+from sklearn.cluster import KMeans
+from sklearn.compose import make_column_transformer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
+import insitu
 from insitu.monitoring.metrics.catalog import METRICS, find_metric
 from insitu.monitoring.targets import JudgedTarget
 from insitu.monitoring.thresholds import Threshold
+from insitu.training.clusters import CLUSTERS, cluster_profiles, cluster_summaries, evaluate_clusters
 from insitu.training.metrics import evaluate, evaluate_in_sql
 
 TARGETS = {
@@ -204,3 +210,28 @@ def test_one_row_has_values_and_no_interval():
 )
 def test_a_name_that_means_nothing_is_no_metric(name):
     assert find_metric(name) is None
+
+
+def test_clusters_have_scikit_learns_silhouette_their_sizes_and_a_profile():
+    random, sizes = np.random.default_rng(0), [300, 100]
+    rows = pd.DataFrame(
+        {
+            "noise": random.normal(0, 1000, 400),
+            "spend": random.normal(np.repeat([10, 50], sizes), 2),
+            "plan": np.repeat(["free", "paid"], sizes),
+        }
+    )
+    encode = make_column_transformer((OneHotEncoder(), ["plan"]), remainder=StandardScaler())
+    pipeline = make_pipeline(encode, KMeans(2, random_state=0, n_init=5)).fit(rows)
+    model, clusters = insitu.compile(pipeline, rows), pipeline.predict(rows)
+    refused, paid = pd.concat([rows, rows[:5].assign(plan="new")]), clusters[-1]
+    silhouette = metrics.silhouette_score(encode.transform(rows), clusters)
+    assert field(evaluate_clusters(model, refused), "value") == pytest.approx(
+        {"silhouette": silhouette, f"share_{paid}": 0.25, f"share_{1 - paid}": 0.75}
+    )
+    profiles = cluster_profiles(model, refused)
+    assert profiles[paid]["means"] == pytest.approx(rows[300:].mean(numeric_only=True).to_dict())
+    assert cluster_summaries({CLUSTERS: profiles})[paid].startswith(
+        f"Cluster {paid} has 25% of the rows: plan is paid for 100% (all: 25%), "
+        f"spend {rows.spend[300:].mean():.4g}"
+    )

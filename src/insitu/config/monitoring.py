@@ -3,10 +3,11 @@
 from collections.abc import Iterable
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import BeforeValidator, ConfigDict, Field, TypeAdapter, model_validator
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, TypeAdapter, model_validator
 from pydantic_core import PydanticCustomError
 
 from insitu.explain.settings import Reasons
+from insitu.features.durations import parse_duration
 from insitu.monitoring.metrics.catalog import EXAMPLE_NAMES, find_metric
 from insitu.section import Names, Section, Text, suggestion
 
@@ -27,6 +28,11 @@ def switch(given: Any) -> Any:
 
 def _switch_or_top(given: Any) -> Any:
     return {"top": given} if str(given).lstrip("-").isdigit() and int(given) else switch(given)
+
+
+def _duration(text: str) -> str:
+    parse_duration(text)
+    return text
 
 
 class Drift(Section):
@@ -51,6 +57,8 @@ class Labels(Section):
     """The outcome. NULL means not known yet."""
     time: Text | None = None
     """When the outcome happened. It is then matched with the last prediction up to that time."""
+    delay: Annotated[str, AfterValidator(_duration)] | None = None
+    """The longest that a label takes to arrive, such as 90d. By default it is learned from their arrival."""
     output: Text = "prediction"
     """For a model with several targets, the output that this outcome belongs to."""
 

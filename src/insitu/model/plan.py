@@ -8,6 +8,7 @@ from insitu.ir.consistency import is_text
 from insitu.model.columns import input_readers
 from insitu.model.profile import Profile
 from insitu.names import snake_case
+from insitu.sql.clauses import joined
 from insitu.sql.dialects import Dialect
 from insitu.sql.plan import (
     HISTORY_COLUMNS,
@@ -123,12 +124,13 @@ def output_family(output: Output, graph: Graph) -> Family:
 def check_causes(program: Program, inputs: Sequence[PlannedInput], dialect: Dialect) -> tuple[Cause, ...]:
     """Returns a cause for each of the library's own checks. A check of one column shows its value."""
     aliases: dict[tuple[str, ...], str] = {(each.name,): each.alias for each in inputs}
+    shown: dict[tuple[str, ...], str] = {(each.name,): _as_text(each, dialect) for each in inputs}
     return tuple(
         Cause(
             -number,
             dialect.text(check.reason),
             dialect.text(", ".join(check.columns)),
-            dialect("to_text", aliases.get(check.columns, "NULL")),
+            shown.get(check.columns, dialect("to_text", "NULL")),
             aliases.get(check.columns),
         )
         for number, check in enumerate(program.checks, 1)
@@ -144,10 +146,25 @@ def guard_of(
         number=number,
         reason=dialect.text(f"{tested.name} {problem}"),
         column_name=dialect.text(tested.name),
-        value=dialect("to_text", alias),
+        value=dialect("to_text", alias) if rule == "type" else _as_text(tested, dialect),
         alias=alias,
         input=tested.name,
         rule=rule,
         condition=condition,
         family="text" if rule == "type" else None,
     )
+
+
+def _as_text(read: PlannedInput, dialect: Dialect) -> str:
+    """A time has been read as microseconds since 1970, and is shown as a date and time in UTC."""
+    if read.kind != "time":
+        return dialect("to_text", read.alias)
+    days, hours, minutes, seconds = (
+        dialect("floor_divide", read.alias, str(unit * 10**6)) for unit in (86_400, 3_600, 60, 1)
+    )
+    clock = [
+        f"SUBSTR({dialect('to_text', f'100 + {count} - {within} * {whole}')}, 2, 2)"
+        for count, within, whole in ((hours, 24, days), (minutes, 60, hours), (seconds, 60, minutes))
+    ]
+    date = dialect("to_text", dialect("add_days", dialect("to_date", "'1970-01-01'"), days))
+    return joined([date, joined(clock, ":", dialect)], " ", dialect)

@@ -10,8 +10,6 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, Literal
 
-import numpy as np
-
 from insitu.ir import Column, Const, Graph, Input, Label, Level, Node, Output, op
 from insitu.ir.functions import lookup
 from insitu.model.columns import known_levels
@@ -57,7 +55,7 @@ def binned_columns(model: Scorer) -> list[BinnedColumn]:
     for number, (name, role, source, profile) in enumerate(_profiled(model), 1):
         first = number * CELLS_PER_COLUMN
         if profile.levels is None:
-            bins, cell = _ranges(source, profile, first)
+            bins, cell = _ranges(Input(source.name), profile, first)
         else:
             bins, cell = _levels(source, profile, known.get(source, []) if role == "input" else [], first)
         found.append(BinnedColumn(number, name, role, source, (*bins, Bin("null", "", profile.nulls)), cell))
@@ -83,9 +81,8 @@ def _profiled(model: Scorer) -> Iterator[tuple[str, Role, Column, ColumnProfile]
         yield output.name, "output", source, model.profile.outputs[output.name]
 
 
-def _ranges(source: Column, profile: ColumnProfile, first: int) -> tuple[list[Bin], Node]:
+def _ranges(value: Node, profile: ColumnProfile, first: int) -> tuple[list[Bin], Node]:
     """Returns the profile's bins, closed at its lowest and highest values, and an open bin beyond each."""
-    value = Input(source.name)
     if profile.low is None or profile.high is None:
         rows = sum(profile.counts)
         return [Bin("range" if rows else "above", "any value", rows)], _search(value, [], first)
@@ -96,8 +93,6 @@ def _ranges(source: Column, profile: ColumnProfile, first: int) -> tuple[list[Bi
         edges.append(profile.high)
     # A probability that ends just short of 1 must not be shown as 1, since nothing is above that.
     shown = _distinct_texts([low, *edges, *[1.0] * (edges[-1] < 1)])[: len(edges) + 1]
-    if source.kind == "time":
-        shown = _time_texts([low, *edges])
     bins = [Bin("below", f"< {shown[0]}", 0)]
     for index, count in enumerate(counts):
         start, end = shown[index : index + 2]
@@ -158,15 +153,6 @@ def _level_text(level: Label, source: Column) -> str:
     if source.kind == "boolean":
         return str(bool(level)).lower()
     return level if isinstance(level, str) else repr(float(level)).removesuffix(".0")
-
-
-def _time_texts(instants: Sequence[float]) -> list[str]:
-    """Writes microseconds since 1970 as dates, or with the time of day where dates do not tell them apart."""
-    times = np.array(instants).astype("int64").astype("datetime64[us]")
-    unit: Any = next(
-        each for each in ("D", "s", "us") if len(set(times.astype(f"datetime64[{each}]"))) == len(set(times))
-    )
-    return [str(text).replace("T", " ") for text in np.datetime_as_string(times, unit)]
 
 
 def _distinct_texts(numbers: Sequence[float]) -> list[str]:

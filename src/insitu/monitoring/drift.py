@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from insitu.monitoring.batches import ENOUGH_ROWS, flag, ratio, subquery
-from insitu.monitoring.growth import RISING_NAMES, Direction
+from insitu.monitoring.growth import RISING_NAMES, Direction, RecordedInputs, surges
 from insitu.sql.dialects import Dialect
 from insitu.sql.query import Cte, Query, group_by, select
 
@@ -25,19 +25,32 @@ DRIFT_COLUMNS = (*_COLUMN, "row_count", *_MEASURES, "significant", "drifted")
 
 @dataclass(frozen=True)
 class DriftRules:
-    """When a column counts as drifted. `trending` has the direction of columns, by lower-case name."""
+    """When a column counts as drifted. `trending` has the direction of columns, by lower-case name.
+
+    The `recencies` among them rise only for entities that have gone quiet, so their low end must stay.
+    """
 
     threshold: float
     false_alarm_rate: float
     ignore: Sequence[str] = ()
     trending: Mapping[str, Direction] = field(default_factory=dict)
+    recencies: Sequence[str] = ()
 
 
-def drift_sql(histograms: str, rules: DriftRules, dialect: Dialect, baselines: str | None = None) -> str:
-    """Returns a row per batch and column. A segment is compared with its own rows in `baselines`."""
+def drift_sql(
+    histograms: str,
+    rules: DriftRules,
+    dialect: Dialect,
+    baselines: str | None = None,
+    history: RecordedInputs | None = None,
+) -> str:
+    """Returns a row per batch and column. A segment is compared with its own rows in `baselines`.
+
+    The `history` shows whether a column that rises with time has risen suddenly.
+    """
     query = Query(dialect)
     distances = _distances(query, _shares(query, _slots(query, histograms, baselines)), rules)
-    tested = _tested(query, distances, rules)
+    tested = _tested(query, distances, rules, history)
 
     def some_input(condition: str) -> str:
         return f"MAX(CASE WHEN column_role = 'input' THEN {condition} ELSE 0 END) {_OVER_BATCH}"
@@ -148,7 +161,8 @@ def _distances(query: Query, shares: Cte, rules: DriftRules) -> Cte:
     distance = f"SQRT(ABS(SUM({mixed}))\n  / LN({dialect.number(4)}))"
     return query.cte(
         "distances",
-        "One row for each batch and column. `_trend` is the direction in which time alone moves a column.",
+        "One row for each batch and column. `_trend` is the direction in which time alone moves a column.\n"
+        "`_emptied` is the share of rows that has left a low end which has lost half of its own.",
         [
             *_COLUMN,
             *("_n", "_m", "MAX(_now_numbers) AS _n_numbers", "MAX(_then_numbers) AS _m_numbers"),
@@ -157,6 +171,7 @@ def _distances(query: Query, shares: Cte, rules: DriftRules) -> Cte:
             "MAX(ABS(_gap)) AS ks",
             "MAX(_gap) AS _fell",
             "-MIN(_gap) AS _rose",
+            "MAX(CASE WHEN -_gap >= _now_so_far / NULLIF(_now_numbers, 0) THEN -_gap ELSE 0 END) AS _emptied",
             share("_now", "'null'", "_n") + " AS null_rate",
             share("_then", "'null'", "_m") + " AS training_null_rate",
             f"{ratio('SUM(_unseen)', '_n', dialect)} AS unseen_share",
@@ -179,19 +194,28 @@ def _trend(trending: Mapping[str, Direction], dialect: Dialect) -> str:
     return "CASE WHEN column_role <> 'input' THEN NULL " + " ".join([*cases, f"\n  WHEN {named} THEN 1 END"])
 
 
-def _tested(query: Query, distances: Cte, rules: DriftRules) -> Cte:
+def _tested(query: Query, distances: Cte, rules: DriftRules, history: RecordedInputs | None) -> Cte:
     """The tests use tail bounds, and so need no distribution function."""
     dialect = query.dialect
     # All the segments of a period together are allowed as many false alarms as its whole.
     family = f"OVER (PARTITION BY period, {flag('segment_column IS NULL')})"
     tests = dialect("to_double", f"2 * COUNT(*) {family}")
     backwards = "COALESCE(CASE _trend WHEN 1 THEN _fell WHEN -1 THEN _rose END, 0)"
+    if rules.recencies:
+        is_recency = f"LOWER(column_name) IN ({', '.join(map(dialect.text, rules.recencies))})"
+        backwards += f", {flag(is_recency)} * _emptied"
     against = f"GREATEST(null_rate - training_null_rate, {backwards})"
+    rising, surged, join = [name for name, way in rules.trending.items() if way == 1], "", ""
+    if history and rising:
+        same = "LOWER(column_name) = _surge_column AND period = _surge_period"
+        join = f"LEFT JOIN {surges(query, history, rising)} ON {same}"
+        surged = " OR (_surged = 1 AND segment_column IS NULL)"
     levels = query.cte(
         "levels",
         "All tests share the false alarm rate. `_against` is the move that no trend explains.",
         ["*", f"LN({tests} / {dialect.number(rules.false_alarm_rate)}) AS _level", f"{against} AS _against"],
         f"FROM {distances}",
+        join,
     )
 
     def beyond_noise(gap: str, n: str, m: str) -> str:
@@ -208,7 +232,7 @@ def _tested(query: Query, distances: Cte, rules: DriftRules) -> Cte:
             flag(f"psi >= {dialect.number(rules.threshold)}") + " AS _large",
             flag(f"_m > 0 AND ({g_test}\n  OR {beyond_noise('ks', '_n_numbers', '_m_numbers')})")
             + " AS _unlikely",
-            flag(f"(_trend IS NULL OR {unexplained}){ignored}") + " AS _counts",
+            flag(f"(_trend IS NULL OR {unexplained}{surged}){ignored}") + " AS _counts",
         ],
         f"FROM {levels}",
     )

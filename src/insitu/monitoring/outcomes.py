@@ -77,17 +77,18 @@ def outcomes_sql(
     query = Query(dialect)
     recorded = _recorded(query, predictions, labels, measuring)
     if isinstance(labels, str):
-        own = ["*", "_row AS _label", "0 AS _unseen"]
+        own = ["*", "_row AS _label", "0 AS _unseen", f"{dialect('to_timestamp', 'NULL')} AS label_seen_at"]
         matched = query.cte("matched", "Each row holds its own label.", own, f"FROM {recorded}")
         comment, chosen = "A row for each class that is judged.", "answer IS NOT NULL"
     else:
-        matched = _matched(query, recorded, _labels(query, labels, predictions.tables[0], label_log), labels)
+        given = _labels(query, labels, predictions.tables[0], label_log)
+        matched = _matched(query, recorded, given, labels, predictions.time)
         comment = (
             "A row for each class. A prediction made after the label appeared counts only for the same row."
         )
-        chosen = "_choice = 1" + f" AND ({_EARLY} OR _row IN ('', _labelled_row))" * (not labels.time)
+        chosen = "" if labels.time else f"({_EARLY} OR _row IN ('', _labelled_row))"
     by_class = query.cte(
-        "judged", comment, [f"{matched}.*", judging.columns], f"FROM {matched}{judging.join} WHERE {chosen}"
+        "judged", comment, [f"{matched}.*", judging.columns], f"FROM {matched}{judging.join}", where(chosen)
     )
     fitted_on, joins = _fitted_on(query, by_class, predictions, fitted)
     columns = [
@@ -100,6 +101,7 @@ def outcomes_sql(
         *("score", "probability", *measuring.bounds),
         f"{dialect('to_text', fitted_on)} AS fitted_on",
         f"{dialect('md5', joined_key(['_label', '_row'], dialect))} AS judged_row",
+        "label_seen_at",
     ]
     return query.write(select(columns, f"FROM {by_class}", *joins))
 
@@ -189,23 +191,23 @@ def _recorded(query: Query, predictions: Predictions, labels: LabelTable | str, 
         [
             "*",
             dialect("to_text", f"CASE model_version {roles} ELSE 'former' END") + " AS version_role",
-            "MIN(_made) OVER (PARTITION BY model_version) AS _serving_since",
             f"{dialect.number(measuring.threshold.value if measuring.threshold else 0.5)} AS _threshold",
         ],
         f"FROM ({union(map(rows, predictions.tables))}) AS recorded",
+        large=True,
     )
 
 
 def _labels(query: Query, labels: LabelTable, predictions: Readable, log: str | None) -> Cte:
     dialect, table = query.dialect, labels.table
-    event = [*_numbered("label", labels.key), "_label", *["_happened"] * bool(labels.time)]
+    event = _label_event(labels)
     values = [
         *(table.match(name, predictions) for name in labels.key),
         _identity(labels, dialect),
         *(table.read(name, "time") for name in filter(None, [labels.time])),
     ]
     outcome = [f"{table.read(labels.column, 'text')} AS _written", f"{table.truth(labels.column)} AS _truth"]
-    appeared = f"MIN({dialect('instant', 'first_seen_at')})" if log else dialect("to_integer", "NULL")
+    seen = "MIN(first_seen_at)" if log else dialect("to_timestamp", "NULL")
     return query.cte(
         "labels",
         "Each label with the time when it first appeared. Labels that contradict each other count as none.",
@@ -213,7 +215,8 @@ def _labels(query: Query, labels: LabelTable, predictions: Readable, log: str | 
             *event,
             "MIN(_written) AS outcome",
             "CASE WHEN MIN(_truth) = MAX(_truth) THEN MIN(_truth) END AS _agreed",
-            f"{appeared} AS _appeared",
+            f"{seen} AS label_seen_at",
+            f"{dialect('instant', seen)} AS _appeared",
         ],
         f"FROM ({select([*aliased(values, event), *outcome])}{_from_labels(labels)}) AS given",
         f"LEFT JOIN {subquery(log, 'logged')} ON _label = label_hash {group_by(event)}"
@@ -222,24 +225,49 @@ def _labels(query: Query, labels: LabelTable, predictions: Readable, log: str | 
     )
 
 
-def _matched(query: Query, recorded: Cte, given: Cte, labels: LabelTable) -> Cte:
-    order = "_as_of DESC, " * bool(labels.time)
-    order += f"{flag(_EARLY)} DESC, CASE WHEN {_EARLY} THEN -_made ELSE _made END, _as_of"
-    by_label = f"PARTITION BY _label\n  ORDER BY {order}, _row DESC ROWS UNBOUNDED PRECEDING"
+def _matched(query: Query, recorded: Cte, given: Cte, labels: LabelTable, time: str | None) -> Cte:
     same_key = equal(_numbered("match", labels.key), _numbered("label", labels.key))
+    possible = where("answer IS NOT NULL", "_as_of <= _happened" * bool(labels.time))
+    # A key that holds no time may have a prediction for every day, which would be slow to sort.
+    if not time or time.lower() not in map(str.lower, labels.key):
+        moment = "_as_of" if labels.time else "_made"
+        best = (
+            "MAX(_as_of)" if labels.time else f"COALESCE(MAX(CASE WHEN {_EARLY} THEN _made END), MIN(_made))"
+        )
+        carried = [*_label_event(labels), "outcome", "_agreed", "label_seen_at", "_appeared"]
+        given = query.cte(
+            "nearest",
+            "Each label with the time of the one prediction that it can meet, for each version.",
+            [*carried, "model_version AS _nearest_version", f"{best} AS _nearest_time"],
+            f"FROM {recorded} JOIN {given} ON {same_key} {possible}",
+            group_by([*carried, "model_version"]),
+        )
+        same_key += f" AND model_version = _nearest_version AND {moment} = _nearest_time"
+    order = "_as_of DESC, " * bool(labels.time)
+    order += f"{flag(_EARLY)} DESC, CASE WHEN {_EARLY} THEN -_made ELSE _made END, _as_of, _row DESC"
+    ranked = query.cte(
+        "ranked",
+        "A version's last prediction before the label appeared comes first, or else its first after it.",
+        ["*", f"ROW_NUMBER() OVER (PARTITION BY _label, model_version\n  ORDER BY {order}) AS _choice"],
+        f"FROM {recorded} JOIN {given} ON {same_key} {possible}",
+    )
+    serving = f"SELECT model_version AS _served, MIN(_made) AS _serving_since FROM {recorded} GROUP BY 1"
+    first = f"FIRST_VALUE(_row) OVER (PARTITION BY _label\n  ORDER BY {order} ROWS UNBOUNDED PRECEDING)"
     return query.cte(
         "matched",
-        "A version's last prediction before the label appeared comes first, or else its first after it.\n"
         "No version can have been fitted on a label that appeared after it began to serve.",
         [
             "*",
             f"{flag('_serving_since < _appeared')} AS _unseen",
-            f"ROW_NUMBER() OVER (PARTITION BY _label, model_version\n  ORDER BY {order}) AS _choice",
-            f"FIRST_VALUE(_row) OVER ({by_label}) AS _labelled_row",
+            *[f"{first} AS _labelled_row"] * (not labels.time),
         ],
-        f"FROM {recorded} JOIN {given} ON {same_key} "
-        + where("answer IS NOT NULL", "_as_of <= _happened" * bool(labels.time)),
+        f"FROM {ranked} JOIN ({serving}) AS serving ON model_version = _served WHERE _choice = 1",
     )
+
+
+def _label_event(labels: LabelTable) -> list[str]:
+    """Returns the columns that tell labels apart."""
+    return [*_numbered("label", labels.key), "_label", *["_happened"] * bool(labels.time)]
 
 
 def _fitted_on(

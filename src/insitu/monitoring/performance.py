@@ -65,7 +65,7 @@ def measurements_sql(
     centre = f"(SELECT AVG(actual) AS _centre FROM {subquery(outcomes, 'all_rows')} WHERE task {OF_NUMBERS})"
     rows = f"{_own_and_shared(query, outcomes, segments, measured)} CROSS JOIN {centre} AS centred"
     batched = _batched(query, rows, segments, measured, [*further, "_centre"])
-    totals = Totals(batched, (*_BATCH, *further), weighted=False, ranked=True)
+    totals = Totals(batched, (*_BATCH, *further), weighted=False)
     fitted, unverified = (
         totals.aggregate(name, "SUM", flag(f"fitted_on = '{answer}'"))
         for name, answer in (("fitted", "yes"), ("unverified", "unknown"))
@@ -196,6 +196,7 @@ def _batched(
         ],
         f"FROM {rows} CROSS JOIN {numbers(2, 'spans', 'n')}{join}",
         where("actual IS NOT NULL", "(spans.n = 0 OR batch_period IS NOT NULL)"),
+        large=True,
     )
 
 

@@ -87,11 +87,6 @@ def evaluate_in_sql(
     return _together(targets, truth, each)
 
 
-def measure(targets: Sequence[JudgedTarget], answers: Mapping[str, Values], truth: Any) -> dict[str, float]:
-    """Returns the values of the usual metrics."""
-    return {name: each.value for name, each in evaluate(targets, answers, truth).items()}
-
-
 def chosen(figures: Mapping[str, float], wanted: Sequence[str], best: str | None) -> dict[str, float]:
     """Returns the figures to record. The one that promotion goes by must be among them."""
     if best and best not in figures:

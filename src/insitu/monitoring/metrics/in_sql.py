@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from insitu.monitoring.batches import flag, ratio
 from insitu.monitoring.metrics.catalog import MetricDefinition
 from insitu.monitoring.thresholds import Threshold
-from insitu.sql.query import Cte, group_by, select
+from insitu.sql.query import Cte, group_by, select, union
 
 OF_NUMBERS = "IN ('regression', 'quantile')"
 ERROR = "(_predicted - _actual)"
@@ -20,25 +20,43 @@ PINBALL = f"CASE task WHEN 'quantile' THEN {ERROR} * ({flag('_predicted >= _actu
 
 
 class Totals:
-    """Weighted sums for each batch and class, which gain columns as formulas ask for them.
+    """Weighted sums for each batch and class, which gain columns as formulas ask for them."""
 
-    `ranked` sums rows by score first, which the metrics that sort rows need.
-    """
-
-    def __init__(self, rows: Cte, batch: Sequence[str], *, weighted: bool, ranked: bool) -> None:
+    def __init__(self, rows: Cte, batch: Sequence[str], *, weighted: bool) -> None:
         query, by_class = rows.query, [*batch, "task", "class_label"]
         self.dialect, self._weight = query.dialect, "_weight * " * weighted
-        self._batch, self._partition = batch, f"PARTITION BY {', '.join(by_class)}"
-        self._tied = self._running = None
-        if ranked:
-            by_score = [*by_class, "_score"]
-            comment = "Rows with the same score are summed, so that ties need no further care."
-            self._tied = query.cte("tied", comment, by_score, f"FROM {rows}", group_by(by_score))
-            self._running = rows = query.extend("running", "Sums from the highest score down.", self._tied)
-        comment = "One row for each batch and class."
-        self._classes = query.cte("class_totals", comment, by_class, f"FROM {rows}", group_by(by_class))
-        self._derived = query.cte(
-            "class_figures", "What several metrics share.", ["*"], f"FROM {self._classes}"
+        self._batch, self._by_class, by_score = batch, by_class, [*by_class, "_score"]
+        self._partition = f"PARTITION BY {', '.join(by_class)}"
+        comment = "Sums for each batch and class."
+        self._sums = query.cte("sums", comment, by_class, f"FROM {rows}", group_by(by_class))
+        comment = "Rows with the same score are summed, so that ties need no further care."
+        scored = f"FROM {rows} WHERE _score IS NOT NULL"
+        self._tied = query.cte("tied", comment, by_score, scored, group_by(by_score))
+        self._running = query.extend("running", "Sums from the highest score down.", self._tied)
+        comment = "The sums that need the scores in order."
+        self._ranks = query.cte("ranks", comment, by_class, f"FROM {self._running}", group_by(by_class))
+        classes = query.define("class_totals", "One row for each batch and class.", self._together)
+        self._derived = query.cte("class_figures", "What several metrics share.", ["*"], f"FROM {classes}")
+
+    def _together(self) -> str:
+        """A union joins the two kinds of sums, since the columns of a batch may be NULL."""
+        if not self._ranks.added:
+            return f"SELECT * FROM {self._sums}"
+        names = [*self._sums.added.values(), *self._ranks.added.values()]
+        sides = (
+            select(
+                [
+                    *self._by_class,
+                    *(name if name in side.added.values() else f"NULL AS {name}" for name in names),
+                ],
+                f"FROM {side}",
+            )
+            for side in (self._sums, self._ranks)
+        )
+        return select(
+            [*self._by_class, *(f"MAX(sides.{name}) AS {name}" for name in names)],
+            f"FROM ({union(sides)}) AS sides",
+            group_by(self._by_class),
         )
 
     def select(self, columns: Sequence[str]) -> str:
@@ -47,8 +65,7 @@ class Totals:
 
     def aggregate(self, name: str, function: str, term: str) -> str:
         """Returns the column that holds the unweighted SUM, MIN or MAX of a term."""
-        term = self._tied.column(f"tied {name}", f"{function}({term})") if self._tied else term
-        return self._classes.column(name, f"{function}({term})")
+        return self._sums.column(name, f"{function}({term})")
 
     def derived(self, name: str, formula: str) -> str:
         """Returns a column that holds a formula of one class's totals."""
@@ -98,8 +115,7 @@ class Totals:
         """Returns the sum over scores of a term. It may name `{weight}` and `{actuals}` at that score,
         `{weight_so_far}` and `{actuals_so_far}` down to it, and the `{whole}` batch's weight and `{rows}`.
         """
-        assert self._tied and self._running
-        ordered = f"{self._partition} ORDER BY CASE WHEN _score IS NULL THEN 1 ELSE 0 END, _score DESC"
+        ordered = f"{self._partition} ORDER BY _score DESC"
         names = {}
         for each, summed in (("weight", self._one), ("actuals", "_actual")):
             names[each] = own = self._tied.column(f"tied {each}", f"SUM({self._weighed(summed)})")
@@ -110,7 +126,7 @@ class Totals:
         if "{rows}" in term:
             rows = self._tied.column("tied rows", f"SUM({self._one})")
             names["rows"] = self._running.column("batch rows", f"SUM({rows}) OVER ({self._partition})")
-        return self._classes.column(name, f"SUM({term.format(**names)})")
+        return self._ranks.column(name, f"SUM({term.format(**names)})")
 
     @property
     def _one(self) -> str:
@@ -118,11 +134,6 @@ class Totals:
 
     def _weighed(self, term: str) -> str:
         return self._weight + term
-
-
-def sorts_rows(metrics: Sequence[MetricDefinition]) -> bool:
-    """Says whether any of the metrics needs `Totals` that are ranked."""
-    return any(metric.needs in ("scores", "ranking") for metric in metrics)
 
 
 def metric_sql(

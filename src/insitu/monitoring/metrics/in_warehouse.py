@@ -12,7 +12,7 @@ from insitu.monitoring.judging import judging_of, plan_target
 from insitu.monitoring.metrics.catalog import MetricDefinition
 from insitu.monitoring.metrics.estimates import PARTS, Estimate
 from insitu.monitoring.metrics.in_numpy import JudgedRows, baselines_of
-from insitu.monitoring.metrics.in_sql import Totals, metric_sql, sorts_rows
+from insitu.monitoring.metrics.in_sql import Totals, metric_sql
 from insitu.monitoring.reading import PythonTable
 from insitu.monitoring.targets import JudgedTarget
 from insitu.monitoring.thresholds import Threshold
@@ -47,7 +47,7 @@ def estimate_in_warehouse(
     guess = _guess(connection, rows, scored.target)
     if not guess:
         return {}
-    totals = Totals(_batched(rows, scored, guess[0]), ["_batch"], weighted=True, ranked=sorts_rows(metrics))
+    totals = Totals(_batched(rows, scored, guess[0]), ["_batch"], weighted=True)
     portion = f"CASE WHEN _batch < 0 THEN 1 ELSE {query.dialect.number(1 / PARTS)} END"
     columns = [
         f"{metric_sql(totals, metric, scored.threshold, portion)} AS metric_{number}"

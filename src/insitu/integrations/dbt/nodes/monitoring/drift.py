@@ -13,7 +13,7 @@ from insitu.monitoring.drift import (
     latest_drift_sql,
     segment_baselines_sql,
 )
-from insitu.monitoring.growth import trending_features
+from insitu.monitoring.growth import RecordedInputs, recency_features, trending_features
 from insitu.monitoring.histograms import counts_sql, histograms_sql
 from insitu.section import suggestion
 from insitu.sql.query import aliased, select
@@ -45,10 +45,7 @@ def drift_models(nodes: ModelNodes, drift: Drift) -> dict[str, str]:
     if monitor.segments:
         first_periods = segment_baselines_sql(histograms, earlier, dialect)
         models["segment_baselines"] = nodes.model(append_only(dialect), f"{first_periods} AND {IF_RECORDING}")
-    trending = trending_features(nodes.project.config.features.values())
-    rules = DriftRules(drift.threshold, drift.false_alarm_rate, drift.ignore, trending)
-    baselines = nodes.table("segment_baselines") if monitor.segments else None
-    models["drift"] = nodes.model(TABLE, drift_sql(histograms, rules, dialect, baselines))
+    models["drift"] = _drift(nodes, drift)
     if nodes.config.history:
         changed = drift_log_sql(
             nodes.table("drift"), earlier(nodes.ref("drift")), bool(monitor.time), dialect
@@ -60,6 +57,23 @@ def drift_models(nodes: ModelNodes, drift: Drift) -> dict[str, str]:
 def drift_tests(nodes: ModelNodes, drift: Drift) -> dict[str, str]:
     drifted = f"{latest_drift_sql(nodes.table('drift'))} AND drifted"
     return {"no_drift": nodes.test({"severity": drift.severity}, drifted)}
+
+
+def _drift(nodes: ModelNodes, drift: Drift) -> str:
+    monitor, features = nodes.config.monitor, nodes.project.config.features.values()
+    trending, history, opening = trending_features(features), None, []
+    rules = DriftRules(
+        drift.threshold, drift.false_alarm_rate, drift.ignore, trending, recency_features(features)
+    )
+    if nodes.config.history and 1 in trending.values():
+        history = RecordedInputs(MacroTable("recorded"), monitor.time, monitor.period)
+        opening = [
+            assigned(plan=call(f"{nodes.name}__bundle"), recorded=call("insitu_table", nodes.ref("history")))
+        ]
+    baselines = nodes.table("segment_baselines") if monitor.segments else None
+    return nodes.model(
+        TABLE, *opening, drift_sql(nodes.table("histograms"), rules, nodes.dialect, baselines, history)
+    )
 
 
 def _histograms(nodes: ModelNodes) -> str:

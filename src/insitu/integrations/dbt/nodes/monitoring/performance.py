@@ -25,6 +25,9 @@ from insitu.scoring.history import unrecorded_sql
 from insitu.sql.dialects import Dialect
 from insitu.sql.query import Query, equal, within
 
+# Postgres would spend longer compiling these queries to machine code than running them.
+_TUNED = printed("insitu_tune()")
+
 
 def performance_models(nodes: ModelNodes, labels: Labels) -> dict[str, str]:
     config, dialect, models = nodes.config, nodes.dialect, {}
@@ -43,8 +46,8 @@ def performance_models(nodes: ModelNodes, labels: Labels) -> dict[str, str]:
         models["label_log"] = nodes.model(append_only(dialect), opening, unlogged)
     outcomes, segments, measuring = nodes.table("outcomes"), config.monitor.segments, config.measuring
     return models | {
-        "outcomes": nodes.model(TABLE, opening, _outcomes(nodes, given, labels.output, recorded)),
-        "measurements": nodes.model(TABLE, measurements_sql(outcomes, segments, dialect, measuring)),
+        "outcomes": nodes.model(TABLE, opening, _TUNED, _outcomes(nodes, given, labels.output, recorded)),
+        "measurements": nodes.model(TABLE, _TUNED, measurements_sql(outcomes, segments, dialect, measuring)),
         "performance": nodes.model(TABLE, performance_sql(nodes.table("measurements"), dialect, measuring)),
         "comparison": nodes.model(TABLE, comparison_sql(nodes.table("measurements"))),
         "calibration": nodes.model(TABLE, calibration_sql(outcomes, segments, dialect)),

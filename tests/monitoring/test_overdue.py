@@ -1,0 +1,55 @@
+"""Labels that stop arriving, on real engines without dbt."""
+
+import datetime as dt
+
+import pandas as pd
+import pytest
+
+from insitu.monitoring.overdue import Judged, Scored, overdue_period
+from tests.monitoring.tables import typed
+from tests.monitoring.test_outcomes import CHURN
+
+
+def month(number):
+    return dt.date(2026, number, 1)
+
+
+def overdue(engine, scored_until, judged, seen, delay=None):
+    """Each month is scored in its first hour. The `judged` month's labels came in the months `seen`."""
+    months = list(map(month, range(1, scored_until + 1)))
+    made = typed(engine, "scored", CHURN, {"as_of": months, "predicted_at": pd.to_datetime(months)})
+    arrivals = pd.to_datetime([each and month(each) + dt.timedelta(1) for each in seen]).as_unit("us")
+    labels = pd.DataFrame({"judged_row": range(len(seen)), "label_seen_at": arrivals, "actual": 1.0})
+    engine.load(
+        "labelled", labels.assign(batch_period=month(judged), version_role="champion", fitted_on="no")
+    )
+    return overdue_period(
+        lambda sql: next(iter(engine.query(sql).to_pylist()), None),
+        "labelled",
+        Judged(month(judged), 2),
+        Scored(made, "as_of", "month", is_history=True),
+        delay and dt.timedelta(delay),
+        engine.dialect,
+    )
+
+
+CASES = {
+    "they take five months, as before": ((7, 1, [6, 6]), False),
+    "they came, and scoring went on for two more months": ((4, 1, [2, 2]), True),
+    "a few still trickle in": ((6, 1, [2, 2, 6]), True),
+    "one came early, and the rest just now": ((6, 1, [1, 6, 6]), False),
+    "they were there at the first build, and are recent": ((4, 1, [None, None]), False),
+    "they were there at the first build, and are old": ((9, 1, [None, None]), True),
+    "the settings say that they take long": ((9, 1, [2, 2], 270), False),
+    "the settings say that they are quick": ((4, 1, [4, 4], 7), True),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_labels_are_overdue_once_they_lag_more_than_they_did(duck, case):
+    arguments, expected = CASES[case]
+    assert overdue(duck, *arguments) == (month(arguments[0]) if expected else None)
+
+
+def test_every_engine_finds_the_newest_period(engine):
+    assert overdue(engine, 6, 1, [None, 2, 6]) == month(6)
