@@ -1,6 +1,7 @@
 """Labels that stop arriving, on real engines without dbt."""
 
 import datetime as dt
+import json
 
 import pandas as pd
 import pytest
@@ -8,6 +9,7 @@ import pytest
 from insitu.monitoring.overdue import Judged, Scored, overdue_period
 from tests.monitoring.tables import typed
 from tests.monitoring.test_outcomes import CHURN
+from tests.project.shop import customers, fitted
 
 
 def month(number):
@@ -53,3 +55,26 @@ def test_labels_are_overdue_once_they_lag_more_than_they_did(duck, case):
 
 def test_every_engine_finds_the_newest_period(engine):
     assert overdue(engine, 6, 1, [None, 2, 6]) == month(6)
+
+
+@pytest.mark.extended
+def test_status_stops_calling_a_model_healthy_once_its_labels_have_stopped(duck, new_project):
+    project = new_project(duck)
+    fitted(project)
+    monitor = "{drift: false, time: as_of, labels: {input: truth, column: churned}, expect: {auc: 0.6}}"
+    model = f"{{key: [id, as_of], input: customers, file: ml/churn.json, monitor: {monitor}}}"
+    project.write("insitu.yml", f"models: {{churn: {model}}}")
+
+    def performance(scored_until, labelled):
+        rows = pd.concat(customers(150, n).assign(as_of=month(n)) for n in range(1, scored_until + 1))
+        project.load("customers", rows)
+        project.load("truth", rows[:labelled] if labelled else rows[:1].assign(id=-1))
+        project.insitu("generate")
+        project.dbt("build", "--exclude", "resource_type:test")
+        [status] = json.loads(project.insitu("status", "--json", check=False).stdout)
+        return next(check for check in status["checks"] if check["check"] == "performance")
+
+    performance(1, 0)
+    assert performance(2, 150)["status"] == "healthy"
+    stopped = performance(5, 150)
+    assert stopped["status"] == "unmeasured" and "overdue" in str(stopped)

@@ -44,10 +44,13 @@ class Readable(Protocol):
 
 @dataclass(frozen=True)
 class PythonTable:
-    """A `Readable` whose types are known. The macros in `monitoring.sql` do the same in dbt."""
+    """A `Readable` whose types are known. The macros in `monitoring.sql` do the same in dbt.
+
+    Only labels and answers need a `target` to be read.
+    """
 
     table: TypedTable
-    target: PlannedTarget
+    target: PlannedTarget | None = None
 
     @property
     def relation(self) -> str:
@@ -65,9 +68,11 @@ class PythonTable:
         return self.read(column, "time_key" if other.table.find(column)[1] in TIMES else "key")
 
     def truth(self, column: str) -> str:
+        assert self.target
         return self.table.read(column, self.target.reader, "labels")
 
     def answers(self) -> str:
+        assert self.target
         columns = []
         for answer in self.target.answers:
             name = next(filter(self._has, answer.names), None)

@@ -10,7 +10,10 @@ from insitu.ir.evaluate import Values, evaluate
 from insitu.model.scorer import Scorer, scored_rows
 from insitu.monitoring.metrics.catalog import METRICS, MetricDefinition
 from insitu.monitoring.metrics.estimates import PARTS, Estimate
+from insitu.training.held_out_rows import draw_held_out
 from insitu.training.outcome import figure
+from insitu.training.rows import TrainingRows
+from insitu.training.settings import Recipe
 
 # The key of the profiles among a version's parameters.
 CLUSTERS = "clusters"
@@ -20,6 +23,7 @@ _SILHOUETTE_ROWS = 3_000
 # A rarer level could name a single person.
 _LEAST_LEVEL_ROWS = 10
 _TRAITS = 3
+_PROFILED_ROWS = 20_000
 
 
 def evaluate_clusters(model: Scorer, rows: Any, weights: Values | None = None) -> dict[str, Estimate]:
@@ -34,30 +38,35 @@ def evaluate_clusters(model: Scorer, rows: Any, weights: Values | None = None) -
     return found
 
 
-def cluster_profiles(model: Scorer, rows: Any, weights: Values | None = None) -> list[dict[str, Any]]:
+def cluster_profiles(model: Scorer, rows: Any) -> list[dict[str, Any]]:
     """Returns each cluster's `rows`, `share`, `means` of numbers, and the `traits` that most set it apart."""
-    if model.task != "clustering":
-        return []
-    columns, clusters, weights = _scored(model, rows, weights)
+    columns, clusters, _ = _scored(model, rows, None)
     kinds, profiles = {column.name: column.kind for column in model.inputs}, []
     for cluster in np.unique(clusters):
         inside, means, traits = clusters == cluster, {}, []
         for name, values in columns.items():
             if kinds[name] == "text":
-                traits += _level_traits(name, values, inside, weights)
+                traits += _level_traits(name, values, inside)
             elif kinds[name] != "time" and (known := np.isfinite(values))[inside].any():
-                means[name], overall, distance = _contrast(values[known], inside[known], weights[known])
+                means[name], overall, distance = _contrast(values[known], inside[known])
                 traits.append((abs(distance), f"{name} {figure(means[name])} (all: {figure(overall)})"))
         profiles.append(
             {
                 "cluster": int(cluster),
                 "rows": int(inside.sum()),
-                "share": float(np.average(inside, weights=weights)),
+                "share": float(inside.mean()),
                 "means": means,
                 "traits": [text for _, text in sorted(traits, reverse=True)[:_TRAITS]],
             }
         )
     return profiles
+
+
+def described_clusters(model: Scorer, rows: TrainingRows, recipe: Recipe) -> dict[str, Any]:
+    """Returns what a clusterer adds to its version's parameters: its profiles on the held-out rows."""
+    if model.task != "clustering":
+        return {}
+    return {CLUSTERS: cluster_profiles(model, draw_held_out(rows, recipe, _PROFILED_ROWS))}
 
 
 def cluster_summaries(parameters: Mapping[str, Any]) -> list[str]:
@@ -92,18 +101,17 @@ def _silhouette(model: Scorer, columns: Mapping[str, Values], clusters: Values) 
     return {"silhouette": Estimate(METRICS["silhouette"], float(each.mean()), 0.0, parts)}
 
 
-def _contrast(values: Values, inside: Values, weights: Values) -> tuple[float, float, float]:
+def _contrast(values: Values, inside: Values) -> tuple[float, float, float]:
     """Returns the mean inside a cluster, that of all rows, and their distance in standard deviations."""
-    mean, overall = np.average(values[inside], weights=weights[inside]), np.average(values, weights=weights)
-    deviation = np.sqrt(np.average((values - overall) ** 2, weights=weights))
-    return float(mean), float(overall), float((mean - overall) / (deviation or 1))
+    mean, overall = float(values[inside].mean()), float(values.mean())
+    return mean, overall, (mean - overall) / (float(values.std()) or 1)
 
 
-def _level_traits(name: str, values: Values, inside: Values, weights: Values) -> list[tuple[float, str]]:
+def _level_traits(name: str, values: Values, inside: Values) -> list[tuple[float, str]]:
     """Returns the cluster's commonest level, if enough rows have it."""
     levels, counts = np.unique(values[inside & np.not_equal(values, np.array(None))], return_counts=True)
     if counts.max(initial=0) < _LEAST_LEVEL_ROWS:
         return []
     level = levels[counts.argmax()]
-    share, overall, distance = _contrast((values == level) * 1.0, inside, weights)
+    share, overall, distance = _contrast((values == level) * 1.0, inside)
     return [(abs(distance), f"{name} is {level} for {share:.0%} (all: {overall:.0%})")]

@@ -1,0 +1,27 @@
+"""Whether a model's labels have stopped arriving while it went on scoring."""
+
+from datetime import date, timedelta
+
+from insitu.features.durations import parse_duration
+from insitu.monitoring.overdue import Judged, Scored, overdue_period
+from insitu.monitoring.reading import PythonTable
+from insitu.report.tables import ModelTables, fetch_rows
+
+
+def scored_without_labels(tables: ModelTables, judged: date | None) -> date | None:
+    """Returns the newest period that was scored, if the labels after the `judged` one are overdue."""
+    monitor, node = tables.config.monitor, "history" if tables.config.history else "predictions"
+    assert monitor.labels
+    # Outcomes that an earlier release built do not say when their labels came.
+    outcomes = tables.typed(f"{tables.name}__outcomes")
+    if not tables.has(node) or "label_seen_at" not in map(str.lower, outcomes.families or ()):
+        return None
+    recorded, delay = PythonTable(tables.typed(f"{tables.name}__{node}")), monitor.labels.delay
+    return overdue_period(
+        lambda sql: next(iter(fetch_rows(tables.warehouse, sql)), None),
+        outcomes.relation,
+        Judged(judged, monitor.expect.min_rows),
+        Scored(recorded, monitor.time, monitor.period, is_history=node == "history"),
+        timedelta(microseconds=parse_duration(delay).micros) if delay else None,
+        tables.warehouse.dialect,
+    )
