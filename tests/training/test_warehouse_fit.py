@@ -1,5 +1,7 @@
 """`fit: warehouse` against scikit-learn's own converged fit on the same rows. All the data is synthetic."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -206,3 +208,61 @@ def test_rows_that_the_library_would_refuse_stop_the_fit(duck, expression, targe
     with pytest.raises(InsituError, match=message):
         fitted_both_ways(duck, expression, target, ROWS.assign(**change), weight="size")
     assert not duck.query("SELECT * FROM duckdb_tables() WHERE table_name LIKE 'insitu_stage%'").num_rows
+
+
+@pytest.mark.slow
+def test_thousands_of_levels_that_the_sample_lacks_converge(duck):
+    """Each shop lies in one region, so the two encodings are collinear."""
+    rows = customers(24_000)
+    number = np.random.default_rng(1).integers(0, 3_100, len(rows))
+    rows["shop"], rows["region"] = number, np.array(REGIONS)[number % 3]
+    registry, code = (
+        new_registry(duck),
+        HEAD + "usual(Ridge(solver='lsqr', tol=1e-13), texts=OneHotEncoder())",
+    )
+    settings = {"target": "spend", "fit": "warehouse", "max_rows": 2_000, "model": {"key": "id"}}
+    model = registry.model(trained(registry, rows, code, **settings).version)
+
+    fitted = rows.astype({"visits": "float64"})[~held_out_by_hash(rows.id)]
+    library = build_estimator(Code(code), plan().recipe).fit(fitted, fitted.spend)
+    assert model.predict(fitted)["prediction"] == pytest.approx(library.predict(fitted), rel=1e-6)
+
+
+def test_a_split_by_time_is_refitted_on_every_row(duck):
+    registry, code = new_registry(duck), HEAD + "usual(Ridge())"
+    settings = {"target": "spend", "fit": "warehouse", "max_rows": 1_000, "holdout": {"time": "id"}}
+    model = registry.model(trained(registry, ROWS, code, model={"key": "id"}, **settings).version)
+    assert_same_answers(model, build_estimator(Code(code), plan().recipe).fit(AS_READ, ROWS.spend))
+    assert registry.history().versions[0].training_rows == len(ROWS)
+
+
+def test_a_change_to_a_row_outside_the_sample_makes_training_due(duck):
+    registry, code = new_registry(duck), HEAD + "usual(Ridge())"
+    settings = {"target": "spend", "fit": "warehouse", "max_rows": 1_000, "retrain": "on_change"}
+    changed = ROWS.assign(age=ROWS.age + (ROWS.id == 1))
+    outcomes = [
+        trained(registry, rows, code, only_if_due=True, model={"key": "id"}, **settings)
+        for rows in (ROWS, ROWS[::-1], changed)
+    ]
+    assert list(map(bool, outcomes)) == [True, False, True]
+
+
+@pytest.mark.extended("postgres", "clickhouse", "spark")
+def test_a_project_trains_in_the_warehouse_and_scores(project):
+    """dbt trains where it has Python models, and the command does elsewhere."""
+    code = HEAD + "usual(PoissonRegressor(alpha=1e-3, **EXACT))"
+    project.write("ml.py", code)
+    project.load("past", ROWS)
+    project.load("current", ROWS.head(50))
+    train = {"input": "past", "target": "claims", "estimator": "ml.py:build", "fit": "warehouse"}
+    model = {"key": "id", "input": "current", "train": train | {"max_rows": 1_000}}
+    project.write("insitu.yml", json.dumps({"models": {"claims": model}}))
+    project.insitu("generate")
+    if "python_models" not in project.engine.dialect.traits:
+        project.insitu("train", "claims")
+    project.dbt("build", "-s", "+claims__predictions")
+
+    fitted = AS_READ[~held_out_by_hash(ROWS.id)]
+    library = build_estimator(Code(code), plan().recipe).fit(fitted, fitted.claims)
+    scores = project.table("claims__predictions", order_by="id")["prediction"].to_numpy()
+    assert scores == pytest.approx(library.predict(AS_READ.head(50)), rel=1e-6)

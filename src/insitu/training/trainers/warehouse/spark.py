@@ -1,8 +1,10 @@
 """Trains XGBoost with its own distributed trainer, so that the rows stay on the Spark cluster."""
 
+import re
 import sys
 from typing import Any
 
+from insitu.errors import InsituError
 from insitu.ir import Node, op
 from insitu.ir.functions import MISSING
 from insitu.readers.boosters.categories import code_of, level_of
@@ -25,6 +27,7 @@ def spark_session(relation: str) -> Any:
 
 def train_on_spark(model: Any, last: LastStep, session: Any) -> Any:
     """Returns the booster. The engine computes the features, with the compiler's SQL."""
+    from py4j.protocol import Py4JJavaError
     from pyspark.sql import functions
     from xgboost import spark
 
@@ -51,7 +54,15 @@ def train_on_spark(model: Any, last: LastStep, session: Any) -> Any:
     settings = {name: value for name, value in settings.items() if value is not None and name not in own}
     last.say(f"Training {type(model).__name__} on {settings['num_workers']} Spark workers")
     trainer = spark.SparkXGBClassifier if len(last.classes) else spark.SparkXGBRegressor
-    return trainer(**settings).fit(rows).get_booster()
+    try:
+        return trainer(**settings).fit(rows).get_booster()
+    except Py4JJavaError as error:
+        # The cause is the last exception in the stack traces of the driver and the worker.
+        causes = re.findall(r"^\S*(?:Error|Exception): .*|^Caused by: .*", str(error), re.MULTILINE)
+        raise InsituError(
+            f"XGBoost failed on the Spark cluster: {(causes or [str(error)])[-1][:500]}\n"
+            "It needs xgboost on every worker, and a cluster with a fixed number of executors."
+        ) from error
 
 
 def _features(last: LastStep) -> list[Node]:

@@ -11,6 +11,7 @@ import pandas as pd
 
 from insitu.errors import InsituError
 from insitu.ir import Input
+from insitu.model import Model
 from insitu.model.profile import ColumnProfile
 from insitu.model.rounding import rounded_outwards
 from insitu.model.scorer import Scorer
@@ -158,8 +159,8 @@ class WarehouseTrainer(InMemoryTrainer):
 
     def _compiled(self, fitted: FittedInMemory, rows: TrainingRows) -> Scorer:
         """Widens the sample's profile, or the guards would warn of rows that the model was fitted on."""
-        model: Any = super()._compiled(fitted, rows)
-        if profile := model.profile:
+        model = super()._compiled(fitted, rows)
+        if isinstance(model, Model) and (profile := model.profile):
             inputs = {
                 name: _widened(summary, self._extents.get(name), self._fitted_rows)
                 for name, summary in profile.inputs.items()
