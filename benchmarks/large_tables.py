@@ -51,6 +51,7 @@ EVERY_ROW = {"memory": "1000GB"}
 ROUTES = {
     "sample": ("linear", {}),
     "memory": ("linear", EVERY_ROW),
+    "choice": ("linear", {"estimator": None}),
     "warehouse": ("linear", {"fit": "warehouse"}),
     "by": ("linear", {"by": "store"}),
     **{f"{name}-memory": (name, EVERY_ROW) for name in ("xgboost", "lightgbm")},
