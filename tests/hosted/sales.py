@@ -23,7 +23,7 @@ def assert_scores_as_the_library_does(project):
     def terms(rows):
         return np.column_stack([rows.price, rows.visits, rows.store % 3 == 1, rows.store % 3 == 2])
 
-    fitted_on = sales().query("week < 50")
+    fitted_on = sales()  # The split is by time, so the served model is refitted on every row.
     expected = (
         LinearRegression().fit(terms(fitted_on), fitted_on.weekly_sales).predict(terms(sales(4, seed=1)))
     )
