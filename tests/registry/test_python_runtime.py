@@ -1,7 +1,9 @@
 """`runtime: python`, for estimators that SQL cannot express."""
 
+import importlib
 import json
 
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
@@ -206,3 +208,21 @@ def test_probes_hold_no_value_that_is_one_rows_own():
     document = model.artifacts()[MODEL].unpacked().decode()
     assert "example.com" not in document and not set(model.probes["income"]) & set(rows.income)
     assert len(set(json.loads(document)["answers"]["prediction"])) > 10
+
+
+def test_a_fitted_model_with_a_class_of_the_project_is_registered(duck, new_project):
+    shop = stock(new_project(duck))
+    rows = sales(weeks=8, seed=1).drop(columns=["weekly_sales", "band"])
+    shop.load("store_weeks", rows)
+    code = OWN.replace("from rates import with_tax", "").replace(" FunctionTransformer(with_tax),", "")
+    shop.write("ml/steps.py", code.replace("X.region.apply(len)", "X.day.astype('M8[s]').dt.day"))
+    settings = "key: [store, week], input: store_weeks, runtime: python, trusted_types: ml.steps.Columns"
+    shop.write("insitu.yml", f"models:\n  sales: {{{settings}}}\n")
+    with ProjectCode(shop.path).running():
+        estimator = importlib.import_module("ml.steps").build().fit(rows, rows.visits)
+        joblib.dump(estimator, shop.path / "model.joblib")
+    shop.insitu("generate")
+    shop.insitu("register", "sales", str(shop.path / "model.joblib"), "--trust", "--promote")
+    shop.dbt("build", "-s", "+sales__predictions")
+    predictions = shop.table("sales__predictions", KEY)["prediction"].to_numpy()
+    assert predictions == pytest.approx(estimator.predict(rows), rel=1e-12)

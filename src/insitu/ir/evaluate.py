@@ -3,13 +3,15 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import cache
+from itertools import repeat
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from insitu.ir.functions import table_of
-from insitu.ir.graph import Graph, walk
+from insitu.ir.functions import linear, table_of
+from insitu.ir.graph import Graph, rewrite, walk
+from insitu.ir.lookups import summed_by_level, tabulated
 from insitu.ir.nodes import (
     Choice,
     Const,
@@ -32,8 +34,29 @@ from insitu.ir.text_operations import TEXT_OPERATIONS
 Values = NDArray[Any]
 
 
+# A node's arguments are all held at once, so rows are taken in batches of at most this many values.
+_BATCH_VALUES = 20_000_000
+# From this many lookups on, a model's one-hot columns are not computed one by one.
+_MANY_LOOKUPS = 500
+
+
 def evaluate(roots: Sequence[Node], columns: Mapping[str, Values], rows: int) -> list[Values]:
     nodes = walk(roots)
+    size = max(1, _BATCH_VALUES // max([1, *(len(node.args) for node in nodes)]))
+    if rows <= size:
+        return _evaluate_batch(roots, nodes, columns, rows)
+    batches = [
+        _evaluate_batch(
+            roots, nodes, {n: v[at : at + size] for n, v in columns.items()}, min(size, rows - at)
+        )
+        for at in range(0, rows, size)
+    ]
+    return list(map(np.concatenate, zip(*batches, strict=True)))
+
+
+def _evaluate_batch(
+    roots: Sequence[Node], nodes: Sequence[Node], columns: Mapping[str, Values], rows: int
+) -> list[Values]:
     uses = Counter([*roots, *(argument for node in nodes for argument in node.args)])
     values: dict[Node, Values] = {}
     with np.errstate(all="ignore"):
@@ -54,13 +77,17 @@ def score(graph: Graph, columns: Mapping[str, Values], rows: int) -> tuple[dict[
 
     A row that fails a check has missing outputs.
     """
-    checks = len(graph.checks)
-    results = evaluate(graph.roots()[: checks + len(graph.outputs)], columns, rows)
+    graph = Graph(graph.inputs, graph.outputs, graph.checks)
+    if sum(isinstance(node, Lookup) for node in walk(graph.roots())) >= _MANY_LOOKUPS:
+        graph = rewrite(graph, _without_one_hot_columns)
+    numbered = enumerate((check.condition for check in graph.checks), 1)
+    checks = {number: test for number, test in numbered if not isinstance(test, Const) or test.value > 0}
+    results = evaluate([*checks.values(), *(output.node for output in graph.outputs)], columns, rows)
     problems = np.zeros(rows, dtype=np.intp)
-    for number in range(checks, 0, -1):
-        problems[results[number - 1] > 0] = number
+    for number, fails in reversed(list(zip(checks, results, strict=False))):
+        problems[fails > 0] = number
     outputs = {}
-    for output, values in zip(graph.outputs, results[checks:], strict=True):
+    for output, values in zip(graph.outputs, results[len(checks) :], strict=True):
         if output.labels is not None:
             labels = np.array([*output.labels, None], dtype=object)
             values = labels[np.where(np.isin(values, range(len(output.labels))), values, -1).astype(np.intp)]
@@ -68,11 +95,25 @@ def score(graph: Graph, columns: Mapping[str, Values], rows: int) -> tuple[dict[
     return outputs, problems
 
 
+def _without_one_hot_columns(node: Node) -> Node:
+    match node:
+        case Op() if (folded := tabulated(node)) is not None:
+            return folded
+        case Trees():
+            return node.without_unused_features()
+        case Linear():
+            terms = [(term, weight) for term, weight in zip(node.args, node.weights, strict=True) if weight]
+            sums = summed_by_level((term, weight) for term, weight in terms if isinstance(term, Lookup))
+            others = [(term, weight) for term, weight in terms if not isinstance(term, Lookup)]
+            weights = [weight for _, weight in others] + [1.0] * len(sums)
+            return linear([*(term for term, _ in others), *sums.values()], weights, node.bias)
+    return node
+
+
 def positions_of(level: Level, values: Values) -> Floats:
-    positions = {key: position for position, key in enumerate(level.keys, 1)}
-    other, missing = level.other, level.missing
-    found = [missing if key is None or key != key else positions.get(key, other) for key in values.tolist()]
-    return np.array(found, dtype=np.float64)
+    positions: dict[Any, int] = {None: level.missing} | {key: at for at, key in enumerate(level.keys, 1)}
+    found = np.fromiter(map(positions.get, values.tolist(), repeat(level.other)), np.float64, len(values))
+    return np.where(values != values, level.missing, found)
 
 
 def _evaluate_node(node: Node, arguments: list[Any], rows: int) -> Any:

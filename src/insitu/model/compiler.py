@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from insitu.errors import InsituError, ModelFileError
+from insitu.errors import InsituError, ModelFileError, TooLargeError
 from insitu.frames import Table, read_columns
 from insitu.model import saved_model
 from insitu.model.compiled import Model
@@ -62,6 +62,18 @@ def _compile(
         raise InsituError("`prepare` needs the fitted estimator, and a data frame of raw rows as `sample`.")
     if isinstance(model, Model):
         return model if sample is None else model.with_profile(sample)
+    try:
+        return _read_and_check(model, sample, prepare, allowed_identifiers)
+    except MemoryError:
+        raise TooLargeError(
+            f"There is too little memory to compile {describe(model)}. Pass fewer rows as `sample`, or give "
+            "the model fewer columns, for example with the encoder's min_frequency or max_categories."
+        ) from None
+
+
+def _read_and_check(
+    model: Any, sample: Any, prepare: Callable[[Any], Any] | None, allowed_identifiers: Sequence[str]
+) -> Model:
     read = read_model(model, sample, prepare=prepare)
     names = [column.name for column in read.columns]
     columns = None if sample is None else read_columns(Table(sample, names), read.graph.inputs)[0]

@@ -20,6 +20,7 @@ MAX_LEVELS = 200
 MIN_SHARED_ROWS = 5
 # Enough to place the outputs' bins to about half a percent, without scoring a large sample twice.
 SCORED_ROWS = 20_000
+_FEWEST_SCORED_ROWS, _MOST_SCORED_VALUES = 100, 10_000_000
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,7 @@ def profile_of(graph: Graph, columns: Mapping[str, Values], rows: int) -> Profil
             inputs[column.name] = _summarise_levels(
                 values, 1 if column.kind == "boolean" else MIN_SHARED_ROWS
             )
-    chosen = np.random.default_rng(0).permutation(rows)[:SCORED_ROWS]
+    chosen = np.random.default_rng(0).permutation(rows)[: rows_to_score(graph, SCORED_ROWS)]
     scored, problems = score(graph, {name: values[chosen] for name, values in columns.items()}, len(chosen))
     outputs = {}
     for output in graph.outputs:
@@ -88,6 +89,11 @@ def profile_of(graph: Graph, columns: Mapping[str, Values], rows: int) -> Profil
         else:
             outputs[output.name] = _summarise_numbers(values)
     return Profile(rows, inputs, outputs)
+
+
+def rows_to_score(graph: Graph, wanted: int) -> int:
+    """Returns fewer rows than are wanted for a transformer with so many outputs that they would fill memory."""
+    return min(wanted, max(_FEWEST_SCORED_ROWS, _MOST_SCORED_VALUES // max(len(graph.outputs), 1)))
 
 
 def count_levels(values: Values) -> Counter[Any]:

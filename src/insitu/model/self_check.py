@@ -11,6 +11,7 @@ from insitu.ir.evaluate import Values, score
 from insitu.model.columns import encoded_levels, source_column
 from insitu.model.compiled import Model
 from insitu.model.probes import Row, RowMaker, by_column
+from insitu.model.profile import rows_to_score
 from insitu.model.verification import Verification, compare
 from insitu.readers.extras import require
 from insitu.readers.whole_model import ReadModel
@@ -23,8 +24,8 @@ _MADE_UP_MISMATCHES = 2
 
 
 def check_on_sample(model: Model, sample: Any) -> None:
-    if (rows := model.table(sample).rows) > SAMPLE_ROWS:
-        sample = take_rows(sample, np.linspace(0, rows - 1, SAMPLE_ROWS).astype(np.intp))
+    if (rows := model.table(sample).rows) > (most := rows_to_score(model.graph, SAMPLE_ROWS)):
+        sample = take_rows(sample, np.linspace(0, rows - 1, most).astype(np.intp))
     check = _compare(model, sample, model.tolerance)
     if not check.ok:
         raise UnsupportedError(

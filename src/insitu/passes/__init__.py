@@ -6,6 +6,7 @@ from insitu.passes.fold_comparisons import fold_comparisons
 from insitu.passes.fold_constants import fold_constants
 from insitu.passes.fold_linear import fold_linear
 from insitu.passes.fold_splits import fold_splits
+from insitu.passes.gather_terms import gather_terms
 from insitu.passes.merge_checks import merge_checks
 from insitu.passes.merge_duplicates import merge_duplicates
 from insitu.passes.prune_trees import prune_trees
@@ -23,6 +24,7 @@ PASSES = (
     merge_checks,
     prune_trees,
     drop_unused_levels,
+    gather_terms,
 )
 
 

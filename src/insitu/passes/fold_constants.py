@@ -7,7 +7,8 @@ import numpy as np
 from insitu.ir import Choice, Const, Graph, Level, Lookup, Node, Op, op, rewrite
 from insitu.ir.evaluate import positions_of
 from insitu.ir.functions import lookup_from_table, table_of
-from insitu.ir.operations import CONDITIONS, apply
+from insitu.ir.lookups import tabulated
+from insitu.ir.operations import CONDITIONS
 
 _NEUTRAL = {"add": 0.0, "subtract": 0.0, "multiply": 1.0, "divide": 1.0, "power": 1.0}
 
@@ -21,11 +22,7 @@ def _fold(node: Node) -> Node:
         return _fold_lookup(node)
     if not isinstance(node, Op):
         return node
-    if all(isinstance(argument, Const | Lookup) for argument in node.args):
-        levels = {argument.level for argument in node.args if isinstance(argument, Lookup)}
-        if len(levels) <= 1:
-            return _tabulate(node, next(iter(levels), None))
-    return _drop_neutral(node)
+    return _drop_neutral(node) if (folded := tabulated(node)) is None else folded
 
 
 def _fold_lookup(node: Lookup) -> Node:
@@ -39,16 +36,6 @@ def _fold_lookup(node: Lookup) -> Node:
         positions = positions_of(node.level, table_of(source))
         return lookup_from_table(source.level, table_of(node)[positions.astype(np.intp) - 1])
     return node if node.positions else Const(node.default)
-
-
-def _tabulate(node: Op, level: Level | None) -> Node:
-    tables = [
-        table_of(argument) if isinstance(argument, Lookup) else np.array([argument.value])
-        for argument in node.args
-        if isinstance(argument, Const | Lookup)
-    ]
-    table = apply(node.name, *tables)
-    return Const(float(table[0])) if level is None else lookup_from_table(level, table)
 
 
 def _drop_neutral(node: Op) -> Node:

@@ -3,11 +3,9 @@
 import math
 from collections import defaultdict
 
-import numpy as np
-
-from insitu.ir import Const, Graph, Level, Linear, Lookup, Node, Op, rewrite
-from insitu.ir.functions import linear, lookup_from_table, table_of
-from insitu.ir.operations import Floats
+from insitu.ir import Const, Graph, Linear, Lookup, Node, Op, rewrite
+from insitu.ir.functions import linear
+from insitu.ir.lookups import summed_by_level
 
 # Weight decay leaves weights near 1e-300, and Postgres raises an error when a product underflows.
 _NEGLIGIBLE = 1e-150
@@ -20,19 +18,18 @@ def fold_linear(graph: Graph) -> Graph:
 def _fold(node: Linear) -> Node:
     bias = node.bias
     weights: dict[Node, float] = defaultdict(float)
-    tables: dict[Level, Floats] = {}
+    lookups = []
     for term, weight in zip(node.args, node.weights, strict=True):
         if abs(weight) < _NEGLIGIBLE:
             continue
         if isinstance(term, Const):
             bias += weight * term.value
         elif isinstance(term, Lookup):
-            with np.errstate(all="ignore"):
-                tables[term.level] = tables.get(term.level, 0.0) + weight * table_of(term)
+            lookups.append((term, weight))
         else:
             unscaled, factor = _unscale(term)
             weights[unscaled] += weight * factor
-    weights.update({lookup_from_table(level, table): 1.0 for level, table in tables.items()})
+    weights.update(dict.fromkeys(summed_by_level(lookups).values(), 1.0))
     return linear(list(weights), weights.values(), bias) if weights else Const(bias)
 
 

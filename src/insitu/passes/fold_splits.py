@@ -13,6 +13,7 @@ from insitu.ir.tree import Indices
 from insitu.passes.monotone import trace
 
 _MOST_RUNS = 6
+_LONGEST_SET = 200
 
 
 def fold_splits(graph: Graph) -> Graph:
@@ -83,7 +84,7 @@ class _Splits:
 
     def move_to_levels(self, at: Indices, level: Level, table: Floats) -> None:
         """`table` holds the feature's value at each of the level's positions."""
-        known: dict[object, tuple[float, ...]] = {}
+        known: dict[object, tuple[tuple[float, ...], bool]] = {}
         tests = zip(at.tolist(), self.threshold[at].tolist(), self.missing_left[at].tolist(), strict=True)
         for split, threshold, missing_left in tests:
             codes = self.categories.get(split)
@@ -91,8 +92,10 @@ class _Splits:
             if key not in known:
                 goes_left = table <= threshold if codes is None else np.isin(table, codes)
                 goes_left[np.isnan(table)] = missing_left
-                known[key] = tuple((np.flatnonzero(goes_left) + 1).tolist())
-            self.categories[split] = known[key]
+                # A one-hot split sends all levels but one to the left, and would have to list them.
+                swaps = np.count_nonzero(goes_left) > max(len(table) / 2, _LONGEST_SET)
+                known[key] = tuple((np.flatnonzero(goes_left ^ swaps) + 1).tolist()), bool(swaps)
+            self.categories[split], self.swapped[split] = known[key]
         self.feature[at] = self.sources.setdefault(level, len(self.sources))
 
     def trees(self) -> tuple[Tree, ...]:

@@ -86,7 +86,8 @@ class Lowering:
             sql = self._sql[node] = self._lower(node)
             shared = uses[node] > 1 and not (sql.is_condition and sql.cost == 1)
             too_large = sql.depth > _MAX_DEPTH or sql.cost > STEP_COST // 2
-            if shared or too_large or sql.has_text or isinstance(node, Level):
+            is_long_sum = isinstance(node, TermSum) and len(node.positions) != 1
+            if shared or too_large or sql.has_text or isinstance(node, Level) or is_long_sum:
                 self._column(node)
 
     def output(self, output: Output) -> Sql:
@@ -126,6 +127,8 @@ class Lowering:
                 return terms.words(node, self._column(node.args[0]), self.steps, self._dialect)
             case Terms():
                 return terms.terms(node, self._column(node.args[0]), self.steps, self._dialect)
+            case TermSum(positions=(_,)):
+                return terms.one_term(node, self._column(node.terms), self.steps, self._dialect)
             case TermSum():
                 return terms.term_sum(node, self._column(node.terms), self._dialect)
             case Choice():

@@ -18,6 +18,8 @@ _ITEM = "insitu_item"
 # A row's terms are integers, each the term's count times this, plus its position from 1.
 _COUNT_UNIT = 10_000
 _TERMS_PER_BUCKET = 3
+# A mask is added up as a double, which holds 53 bits.
+_MASK_BITS = 50
 
 
 def words(node: Words, text: Sql, steps: Steps, dialect: Dialect) -> Sql:
@@ -51,6 +53,16 @@ def terms(node: Terms, words: Sql, steps: Steps, dialect: Dialect) -> Sql:
     return combine(dialect("list_counts", column.text, str(_COUNT_UNIT)), column, has_text=True)
 
 
+def one_term(node: TermSum, terms: Sql, steps: Steps, dialect: Dialect) -> Sql:
+    """Returns a single term's value. Few rows have the term, and a bit of a mask spares the others a search."""
+    (place,) = node.positions
+    bit, position = place % _MASK_BITS, f"({_ITEM} % {_COUNT_UNIT} - {place // _MASK_BITS * _MASK_BITS + 1})"
+    flags = f"CASE WHEN {position} BETWEEN 0 AND {_MASK_BITS - 1} THEN POWER(2e0, {position}) ELSE 0e0 END"
+    flagged = combine(dialect("to_integer", f"({dialect('list_sum', terms.text, flags)})"), terms, depth=4)
+    mask, value = steps.store(flagged, "has_terms_", "words"), term_sum(node, terms, dialect)
+    return combine(f"CASE WHEN {mask} % {2 << bit} < {1 << bit} THEN 0e0 ELSE {value} END", mask, value)
+
+
 def term_sum(node: TermSum, terms: Sql, dialect: Dialect) -> Sql:
     """`terms` must be a column."""
     position = f"({_ITEM} % {_COUNT_UNIT})"
@@ -63,7 +75,7 @@ def term_sum(node: TermSum, terms: Sql, dialect: Dialect) -> Sql:
         weight = element(node.table.tolist(), Sql(position), dialect).text
     product = f"{frequency} * {weight}"
     total = dialect("list_sum", terms.text, f"POWER({product}, 2)" if node.is_squared else product)
-    return combine(dialect.doubles(f"({total})"), terms, depth=4, has_text=True)
+    return combine(f"({total})", terms, depth=4)
 
 
 def _position(vocabulary: Sequence[str], dialect: Dialect) -> str:
