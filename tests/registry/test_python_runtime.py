@@ -37,7 +37,7 @@ def test_it_scores_with_the_same_nodes_as_sql(duck, new_project):
     configure(shop, "holdout: {time: day, since: 2021-01-01}", settings, "neighbours", "band")
     shop.dbt("build")
 
-    history, code = sales().query("week < 52"), {}
+    history, code = sales(), {}
     exec(ESTIMATORS, code)
     estimator = code["neighbours"]().fit(history, history.band)
     predictions = shop.table("sales__predictions", KEY).to_pandas()

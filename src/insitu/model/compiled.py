@@ -20,6 +20,7 @@ from insitu.ir.serialize import read_graph, write_graph
 from insitu.model import saved_model
 from insitu.model.columns import untyped_reads
 from insitu.model.embedded import run_on_duckdb
+from insitu.model.intervals import intervals_from, with_bounds
 from insitu.model.library import Library
 from insitu.model.plan import core_plan
 from insitu.model.probes import Probes, record_probes
@@ -165,6 +166,17 @@ class Model:
             raise InsituError("The sample has no rows. Pass the training rows, or leave `sample` out.")
         profile = profile_of(self.graph, *read_columns(table, self.inputs))
         return Model(self.graph, self.task, self.description, self._float32, profile, self._library)
+
+    def with_intervals(self, data: Any, outcomes: Any, levels: Sequence[int] = (80, 95)) -> "Model":
+        """Returns a regression that also gives `lower_80`, `upper_80` and so on.
+
+        `data` are rows that the model was not fitted on, and `outcomes` their true values.
+        """
+        return self.with_bounds(intervals_from(self, data, outcomes, levels))
+
+    def with_bounds(self, bounds: Graph) -> "Model":
+        graph = with_bounds(self.graph, bounds)
+        return Model(graph, self.task, self.description, self._float32, self.profile, self._library)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON, making the folder if need be."""

@@ -42,6 +42,9 @@ class Scorer(Protocol):
     def predict(self, data: Any) -> dict[str, Values]:
         """Returns the outputs by name. A row that the library refuses has none."""
 
+    def with_bounds(self, bounds: Graph) -> "Scorer":
+        """Returns the regression with the outputs of a graph that `model.intervals` made."""
+
 
 def scored_rows(outputs: Sequence[Output], answers: Mapping[str, Values]) -> Values:
     """Marks the rows that have an answer."""

@@ -17,8 +17,10 @@ from insitu.ir import Column, Const, Graph, Input, Output
 from insitu.ir.evaluate import Values
 from insitu.ir.graph import Task
 from insitu.ir.roles import with_implied_roles
+from insitu.ir.serialize import read_graph, write_graph
 from insitu.model import Model
 from insitu.model.compiler import describe
+from insitu.model.intervals import computed_bounds, without_bounds
 from insitu.model.profile import Profile, profile_of
 from insitu.model.project_code import ProjectCode
 from insitu.model.relabel import Labels, changed_methods, changed_profile, output_changes
@@ -40,7 +42,7 @@ class PythonModel:
     """An estimator with its inputs, outputs and profile. Each output's node only names the library's answer.
 
     `probes` are made-up rows, on which a stored estimator must repeat its answers. `dtypes` has pandas's name
-    for each column's type in training.
+    for each column's type in training. `bounds` computes the intervals, which are the last of the outputs.
     """
 
     estimator: Any
@@ -52,6 +54,7 @@ class PythonModel:
     profile: Profile | None
     probes: Mapping[str, list[Any]]
     dtypes: Mapping[str, str] = field(default_factory=dict)
+    bounds: Graph | None = None
 
     runtime = "python"
     tolerance = _TOLERANCE
@@ -113,6 +116,10 @@ class PythonModel:
         )
         return replace(self, outputs=outputs, profile=profile)._versioned(self.version)
 
+    def with_bounds(self, bounds: Graph) -> "PythonModel":
+        outputs = (*without_bounds(self.outputs), *bounds.outputs)
+        return replace(self, outputs=outputs, bounds=bounds)._versioned(self.version)
+
     def without_profile(self) -> "PythonModel":
         """Returns the model for a sample that it was not fitted on, which says nothing about training."""
         return replace(self, profile=None)._versioned(stored_estimator.fingerprint(self.estimator)[0])
@@ -127,8 +134,9 @@ class PythonModel:
             "task": self.task,
             "description": self.description,
             "inputs": [[column.name, column.kind] for column in self.inputs],
-            "outputs": [[output.name, output.labels] for output in self.outputs],
+            "outputs": [[output.name, output.labels] for output in without_bounds(self.outputs)],
             "profile": self.profile and self.profile.to_json(),
+            **({"bounds": write_graph(self.bounds, self.task)} if self.bounds else {}),
         }
 
     @cached_property
@@ -205,6 +213,9 @@ class PythonModel:
         while pending:
             if not self._answer(frame, part := pending.pop(), answers) and len(part) > 1:
                 pending += np.array_split(part, min(len(part), 8))
+        if self.bounds:
+            columns = {str(name): column.to_numpy() for name, column in frame.items()}
+            answers |= computed_bounds(self.bounds, columns, answers["prediction"])
         return answers
 
     def numbers(self, data: Any) -> dict[str, Values]:
@@ -256,9 +267,12 @@ def _read_signature(document: Mapping[str, Any]) -> dict[str, Any]:
     else:
         signature = document["signature"]
     named = (Output(name, Input(name), labels and tuple(labels)) for name, labels in signature["outputs"])
+    outputs = with_implied_roles(Graph((), tuple(named)), signature["task"]).outputs
+    bounds = read_graph(signature["bounds"], signature["task"]) if "bounds" in signature else None
     return signature | {
         "inputs": tuple(Column(*column) for column in signature["inputs"]),
-        "outputs": with_implied_roles(Graph((), tuple(named)), signature["task"]).outputs,
+        "outputs": (*outputs, *(bounds.outputs if bounds else ())),
+        "bounds": bounds,
         "profile": signature["profile"] and Profile.from_json(signature["profile"]),
     }
 

@@ -36,6 +36,7 @@ from insitu.integrations.dbt.nodes.registry.python_platforms import (
 from insitu.integrations.dbt.nodes.scoring.macros import registry_refs
 from insitu.integrations.dbt.project import Files, Project
 from insitu.sql.dialects import Dialect
+from insitu.training.alarms import alarms_node
 from insitu.training.estimator import Code
 from insitu.training.provenance import ACTOR_VARIABLES, COMMIT_VARIABLES
 from insitu.training.serving import plan_settings
@@ -101,6 +102,8 @@ def _job(
     if config.train and role != "computed":
         inputs["training"] = project.ref(config.train.input, ("models", name, "train", "input"))
         inputs |= {f"{table}__built": f"ref('{table}__built')" for table in project.config.features}
+        if role == "retraining" and config.train.retrain.when:
+            inputs[alarms_node(name)] = call("ref", alarms_node(name))
         given = training_settings(name, config, project.config.features, project.root).to_json()
     else:
         given = asdict(serving_of(config))
