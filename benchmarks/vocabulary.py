@@ -1,7 +1,7 @@
 """Times text models by the size of their vocabulary and of their rows: `python -m benchmarks.vocabulary`.
 
-The texts are synthetic, with word frequencies that follow Zipf's law. The figures are CPU microseconds a row on
-DuckDB with one thread, beside the library's own `predict_proba`.
+The texts are synthetic, with word frequencies that follow Zipf's law. The figures are CPU microseconds a row
+on DuckDB with one thread, beside the library's own `predict_proba`.
 """
 
 import time

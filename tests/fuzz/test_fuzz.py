@@ -22,6 +22,7 @@ def seeds(tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 def test_damaged_files_compile_to_sound_sql_or_are_refused(seeds):
     command = [sys.executable, "-m", "tests.fuzz.run", seeds, "--cases", "600"]
     done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True, timeout=600)

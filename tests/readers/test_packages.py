@@ -109,6 +109,7 @@ def test_optimal_bins_and_scorecards():
 TABLE = ROWS.drop(columns=["name", "review", "last_seen", "ordered"])
 
 
+@pytest.mark.slow
 def test_a_table_vectorizer_cleans_parses_and_encodes_each_column():
     rows = TABLE.assign(city=TABLE.city.replace({"Paris": "N/A", "Zürich": " \t"}), same=1)
     rows["signup"], rows["tier"] = (
@@ -147,6 +148,7 @@ def test_a_table_vectorizer_names_each_column_whose_encoder_has_no_sql():
         ),
     ],
 )
+@pytest.mark.slow
 def test_flaml_with_its_own_preprocessing(learners, task):
     rows = ROWS[["age", "plan", "visits", "active", "city", "signup"]].assign(same=1)
     y = ROWS.balance if task == "regression" else np.asarray(LABELS).astype(str)

@@ -92,7 +92,7 @@ def profile_of(graph: Graph, columns: Mapping[str, Values], rows: int) -> Profil
 
 
 def rows_to_score(graph: Graph, wanted: int) -> int:
-    """Returns fewer rows than are wanted for a transformer with so many outputs that they would fill memory."""
+    """Returns the rows wanted, or fewer for a transformer whose many outputs would fill memory."""
     return min(wanted, max(_FEWEST_SCORED_ROWS, _MOST_SCORED_VALUES // max(len(graph.outputs), 1)))
 
 

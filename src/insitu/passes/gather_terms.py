@@ -19,9 +19,9 @@ def gather_terms(graph: Graph) -> Graph:
             places |= {(words, term): (own, position) for position, term in enumerate(own.vocabulary)}
 
     def gather(node: Node) -> Node:
-        if isinstance(node, TermSum) and len(node.positions) == 1:
-            if place := places.get((node.terms.args[0], node.terms.vocabulary[node.positions[0]])):
-                return replace(node, args=(place[0],), positions=(place[1],))
-        return node
+        if not isinstance(node, TermSum) or len(node.positions) != 1:
+            return node
+        place = places.get((node.terms.args[0], node.terms.vocabulary[node.positions[0]]))
+        return replace(node, args=(place[0],), positions=(place[1],)) if place else node
 
     return rewrite(graph, gather) if places else graph

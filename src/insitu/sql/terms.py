@@ -54,7 +54,7 @@ def terms(node: Terms, words: Sql, steps: Steps, dialect: Dialect) -> Sql:
 
 
 def one_term(node: TermSum, terms: Sql, steps: Steps, dialect: Dialect) -> Sql:
-    """Returns a single term's value. Few rows have the term, and a bit of a mask spares the others a search."""
+    """Returns a single term's value. Few rows have it, and a bit of a mask spares the others a search."""
     (place,) = node.positions
     bit, position = place % _MASK_BITS, f"({_ITEM} % {_COUNT_UNIT} - {place // _MASK_BITS * _MASK_BITS + 1})"
     flags = f"CASE WHEN {position} BETWEEN 0 AND {_MASK_BITS - 1} THEN POWER(2e0, {position}) ELSE 0e0 END"

@@ -58,6 +58,7 @@ CASES = {
 
 
 @pytest.mark.parametrize("case", CASES)
+@pytest.mark.slow
 def test_every_objective_and_setting_conforms(case):
     estimator, target = CASES[case]
     assert_conforms(estimator.fit(MIXED, target), MIXED)

@@ -19,6 +19,7 @@ def large():
     return estimator.fit(frame, random.normal(size=1000)), frame
 
 
+@pytest.mark.slow
 def test_two_thousand_trees_of_depth_six_run_on_duckdb(large):
     estimator, frame = large
     assert insitu.compile(estimator).verify(frame[:200]).ok

@@ -75,6 +75,7 @@ def margins_of(model, data):
 
 
 @pytest.mark.parametrize("case", CASES)
+@pytest.mark.slow
 def test_every_objective_and_booster_conforms(case):
     estimator, target = CASES[case]
     model = assert_conforms(estimator.fit(NUMERIC, target), NUMERIC)

@@ -61,6 +61,7 @@ def test_a_bag_of_words_gives_the_librarys_answer(name, engine):
 
 
 @pytest.mark.engines("duckdb", "clickhouse")
+@pytest.mark.slow
 def test_a_vocabulary_of_twenty_thousand_is_a_few_lookups(engine):
     rows, labels = reviews([f"w{n}" for n in range(9000)], rows=1000, length=60)
     fitted = pipeline(TfidfVectorizer(ngram_range=(1, 2), max_features=20_000), LogisticRegression())
