@@ -2,10 +2,20 @@
 
 import time
 
+import duckdb
+import pandas as pd
+
 from insitu.forecasts.context import Context
 from insitu.forecasts.definition import ForecastDefinition
 from insitu.forecasts.tables import forecast_tables
 from insitu.sql.dialects import DIALECTS
+
+
+def connected(history: pd.DataFrame) -> duckdb.DuckDBPyConnection:
+    """Returns a database in memory, on one thread, that holds these rows as the table `history`."""
+    connection = duckdb.connect(config={"threads": 1})
+    connection.from_df(history).create("history")
+    return connection
 
 
 def build(connection, settings: dict, *, until: str = "accuracy") -> dict[str, float]:

@@ -27,6 +27,12 @@ class DataSet:
     def frequency(self) -> str:
         return _FREQUENCIES[self.period]
 
+    @property
+    def settings(self) -> dict[str, object]:
+        """Returns the forecast's entry in insitu.yml."""
+        columns = {"series": "unique_id", "time": "ds", "value": "y"}
+        return {"input": "history", **columns, "period": self.period, "horizon": self.horizon}
+
 
 def load(name: str, folder: Path, *, tuning: bool = False) -> DataSet:
     """Returns one of NAMES. The method's constants were tuned on M3's odd series, which `tuning` selects."""

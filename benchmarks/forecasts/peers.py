@@ -1,4 +1,4 @@
-"""Runs the peers once and keeps their forecasts and CPU times, since they take far longer than insitu.
+"""Runs the peers once and keeps their forecasts, since they take far longer than insitu.
 
     python -m benchmarks.forecasts.peers DATA CACHE
 
@@ -6,7 +6,6 @@ It needs statsforecast, mlforecast, lightgbm, pyarrow and duckdb, and not insitu
 """
 
 import sys
-import time
 import warnings
 from pathlib import Path
 
@@ -60,11 +59,9 @@ def main(folder: Path, cache: Path) -> None:
             path = cache / f"{name}.{peer}.parquet"
             if path.exists():
                 continue
-            start = time.process_time()
             folds = [forecast(peer, data, past).assign(fold=n) for n, (past, _) in enumerate(data.folds)]
-            seconds = time.process_time() - start
-            pd.concat(folds).assign(seconds=seconds).to_parquet(path)
-            print(f"{name} {peer}: {seconds:.1f} s", flush=True)
+            pd.concat(folds).to_parquet(path)
+            print(name, peer, flush=True)
 
 
 if __name__ == "__main__":

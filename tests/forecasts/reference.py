@@ -10,6 +10,7 @@ from types import SimpleNamespace
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.signal import lfilter
+from scipy.stats import laplace
 
 from insitu.forecasts import method as k
 
@@ -39,7 +40,7 @@ def past(x, memory):
 
 
 def error_weight(s, method):
-    return s.age * np.where(s.age <= method.cycle + 1, k.FIRST_CYCLE_WEIGHT, 1)
+    return s.age**2 * np.where(s.age <= method.cycle + 1, k.FIRST_CYCLE_WEIGHT, 1)
 
 
 def fit(actual, definition, events=(), regressors=()):
@@ -228,7 +229,7 @@ def anomaly_bounds(s, definition, periods):
     count = k.ERROR_WORTH * sold / weight
     count[~(count >= k.LEAST_ERRORS)] = np.nan
 
-    def width(squared, skew):
+    def width(squared, skew, count=count):
         return (
             np.sqrt(count * np.expm1(squared * (count - 1.5) / (count - 1) ** 2)) + (squared - 1) / 6 * skew
         )
@@ -239,11 +240,16 @@ def anomaly_bounds(s, definition, periods):
     below = width(squared, 0) * scale
     above = width(squared, ~s.signed * np.where(s.expected > scale, scale / s.expected, 1)) * scale
 
-    size, second = (past(weight * is_sold * s.clean**power, memory) / sold for power in (1, 2))
+    sales, total, squares = (past(is_sold * s.clean**n, definition.method.trend_memory) for n in range(3))
+    size, second = total / sales, squares / sales
     deviation = np.sqrt(np.maximum(second - size**2, (k.LEAST_SIZE_VARIATION * size) ** 2))
     rare = ~s.signed & (sold < k.INTERMITTENT_SHARE * known) & (s.expected < k.INTERMITTENT_SHARE * size)
-    sale = width(np.maximum(squared + 2 * np.log(sold / known / 2), 1), deviation / size)
-    above = np.where(rare, size + sale * deviation - s.expected, above)
+    rare &= sales >= k.LEAST_ERRORS
+    sale = width(np.maximum(squared + 2 * np.log(sold / known / 2), 1), deviation / size, sales)
+    below, above = (
+        np.where(rare, s.expected, below),
+        np.where(rare, size + sale * deviation - s.expected, above),
+    )
 
     beyond = np.sum((s.actual < s.expected - below) | (s.actual > s.expected + above), axis=1, keepdims=True)
     allowed = rate * np.sum(np.isfinite(s.actual + above), axis=1, keepdims=True)
@@ -287,15 +293,12 @@ def half_widths(actual, definition, spacing, level, **known):
     errors = [[] for _ in range(definition.horizon)]
     for origin in range(len(actual) - spacing, 0, -spacing)[: definition.backtests]:
         points, scales = forecast(actual[:origin], definition, **known)
-        age = np.sum(np.cumsum(np.isfinite(actual[:origin]), axis=0) > 0, axis=0) + 1
-        weight = (age / (age + len(actual) - origin)) ** k.HISTORY_POWER
+        old = np.sum(np.cumsum(np.isfinite(actual[:origin]), axis=0) > 0, axis=0) >= 4
         for found, seen, point, scale in zip(errors, actual[origin:], points, scales, strict=False):
-            usable = (age > 4) & np.isfinite(seen) & (scale > 1e-6 * np.abs(point) + 1e-20)
-            found.extend(np.column_stack([np.minimum(np.abs(seen - point) / scale, 50), weight])[usable])
-    normal, widths = NormalDist().inv_cdf(0.5 + level / 200), []
+            usable = old & np.isfinite(seen) & (scale > 1e-6 * np.abs(point) + 1e-20)
+            found.extend(np.minimum(np.abs(seen - point) / scale, 50)[usable])
+    prior, widths = laplace(scale=np.sqrt(0.5)).ppf(0.5 + level / 200), []
     for found in errors:
-        sizes, weights = np.reshape(found, (-1, 2)).T
-        size = np.quantile(sizes, level / 100 - 1e-9, weights=weights, method="inverted_cdf") if found else 0
-        count, seen = weights.sum(), (np.floor(100 * size) + 1) / 100
-        widths.append((count * seen + k.INTERVAL_PRIOR * normal) / (count + k.INTERVAL_PRIOR))
+        seen = (np.floor(100 * sorted(found)[-(-level * len(found) // 100) - 1]) + 1) / 100 if found else 0
+        widths.append((len(found) * seen + k.INTERVAL_PRIOR * prior) / (len(found) + k.INTERVAL_PRIOR))
     return np.array(widths)[:, None] * forecast(actual, definition, **known)[1]

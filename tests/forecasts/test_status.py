@@ -41,3 +41,12 @@ def test_status_and_the_report_follow_the_forecast(project):
     project.insitu("report", "sales")
     page = project.read("target/insitu_report.html")
     assert page.count("<svg") == 2 and "Latest anomalies" in page and "worse than naive" in page
+    assert "2 of 2 series" in page
+
+    # The rows stay as many, so only dbt's own results can tell.
+    project.write(
+        "models/insitu/sales/sales__fit.sql", "SELECT no_such_column FROM {{ ref('sales__seasons') }}"
+    )
+    project.dbt("run", "--select", "sales__fit+", check=False)
+    code, found = findings(project)
+    assert code == 4 and "sales__fit failed" in found["forecast"]["detail"]

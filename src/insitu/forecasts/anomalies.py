@@ -41,55 +41,31 @@ def _margins(context: Context, query: Query) -> Cte:
         "past", "The complete periods.", ["*"], f"FROM {context.table('fit')}", "WHERE _step <= 0"
     )
     chain = WindowChain(context, query, past)
-    z = NormalDist().inv_cdf(1 - context.definition.anomalies.false_alarm_rate / 2)
-    chain.add("weights", "How much this period's error counts.", {"_weight": error_weight(chain)})
-    known, sold = "_error IS NOT NULL", "_error IS NOT NULL AND _actual <> 0"
-    chain.add(
-        "sums",
-        "The earlier errors, and the earlier values that were not zero.",
-        {
-            "_squares": chain.total(
-                f"_error * _error / {at_least('_factor', constants.LEAST_FACTOR)}", "_weight"
-            ),
-            "_known": chain.total("1", "_weight", known),
-            "_sold": chain.total("1", "_weight", sold),
-            "_sizes": chain.total("_clean", "_weight", sold),
-            "_squared_sizes": chain.total("_clean * _clean", "_weight", sold),
-        },
-    )
-    # At a seasonal peak, errors may grow with the factor itself and not just with its root.
-    peak = f"CASE WHEN _factor > 1 THEN _factor ELSE {spread('_factor')} END"
-    count = f"{constants.ERROR_WORTH} * _sold / _weight"
-    least = f"POWER({constants.LEAST_SIZE_VARIATION} * _sizes / _sold, 2)"
-    chain.add(
-        "scales",
-        "The usual error for each value that was not zero, and the mean and deviation of those values.",
-        {
-            "_count": f"CASE WHEN {count} >= {constants.LEAST_ERRORS} THEN {count} END",
-            "_scale": f"SQRT(_squares / _sold) * {peak} + 1e-9 * ABS(_expected)",
-            "_size": "_sizes / _sold",
-            "_size_scale": f"SQRT({at_least('_squared_sizes / _sold - POWER(_sizes / _sold, 2)', least)})",
-        },
-    )
+    _add_scales(chain)
+    squared = NormalDist().inv_cdf(context.definition.anomalies.false_alarm_rate / 2) ** 2
     share = constants.INTERMITTENT_SHARE
-    rare = f"_is_signed = 0 AND _sold < {share} * _known AND _expected < {share} * _size"
+    rare = (
+        f"_is_signed = 0 AND _sold < {share} * _known AND _expected < {share} * _size"
+        f" AND _sale_count >= {constants.LEAST_ERRORS}"
+    )
     # Only a sale can be too large, so all false alarms fall to one tail of these few periods.
-    rarer = at_least(f"{z * z:.6f} + 2 * LN({at_least('_sold / _known', '1e-6')} / 2)", 1)
+    rarer = at_least(f"{squared:.6f} + 2 * LN({at_least('_sold / _known', '1e-6')} / 2)", 1)
     chain.add(
         "quantiles",
         "Where sales are rare, one is judged by the sizes of the others, at this squared normal quantile.",
-        {"_sale_quantile": f"CASE WHEN {rare} THEN {rarer} END"},
+        {"_sale_quantile": f"CASE WHEN {rare}\n    THEN {rarer} END"},
     )
     skew = "CASE WHEN _is_signed = 1 THEN 0 WHEN _expected > _scale THEN _scale / _expected ELSE 1 END"
-    below = _student(f"{z * z:.6f}")
-    sale = f"{_student('_sale_quantile')} + (_sale_quantile - 1) / 6 * _size_scale / _size"
+    width, dense = _student(f"{squared:.6f}", "_count"), "CASE WHEN _sale_quantile IS NULL THEN"
+    sale = (
+        f"{_student('_sale_quantile', '_sale_count')}\n      + (_sale_quantile - 1) / 6 * _size_scale / _size"
+    )
     chain.add(
         "margins",
         "Student's t allows for few errors. Values near zero stray further up than down, as counts do.",
         {
-            "_below": f"{below} * _scale",
-            "_above": f"CASE WHEN _sale_quantile IS NULL\n    THEN ({below}\n"
-            f"      + {(z * z - 1) / 6:.6f} * {skew}) * _scale\n"
+            "_below": f"{dense} {width} * _scale\n    ELSE _expected END",
+            "_above": f"{dense} ({width}\n      + {(squared - 1) / 6:.6f} * {skew}) * _scale\n"
             f"    ELSE _size - _expected + ({sale}) * _size_scale END",
         },
     )
@@ -102,9 +78,47 @@ def _margins(context: Context, query: Query) -> Cte:
     return query.cte("judged", "Whether each period lies beyond them.", [*context.keys, *columns], source)
 
 
-def _student(squared_normal: str) -> str:
-    """Returns nearly the quantile of Student's t with `_count` degrees of freedom, from the normal one."""
-    return f"SQRT(_count * (EXP({squared_normal} * (_count - 1.5) / POWER(_count - 1, 2)) - 1))"
+def _add_scales(chain: WindowChain) -> None:
+    """Adds the `_scale` of the earlier errors, and the `_size` and `_size_scale` of the earlier sales."""
+    chain.add(
+        "weights",
+        "How much this period's error counts, and its value. Sales may be few, so they fade more slowly.",
+        {"_weight": error_weight(chain), "_sale_weight": chain.weight(chain.context.method.trend_memory)},
+    )
+    known, sold = "_error IS NOT NULL", "_error IS NOT NULL AND _actual <> 0"
+    square = f"_error * _error / {at_least('_factor', constants.LEAST_FACTOR)}"
+    chain.add(
+        "sums",
+        "The earlier errors, and the earlier sales, which are the values that were not zero.",
+        {
+            "_squares": chain.total(square, "_weight"),
+            "_known": chain.total("1", "_weight", known),
+            "_sold": chain.total("1", "_weight", sold),
+            "_sales": chain.total("1", "_sale_weight", sold),
+            "_sizes": chain.total("_clean", "_sale_weight", sold),
+            "_squared_sizes": chain.total("_clean * _clean", "_sale_weight", sold),
+        },
+    )
+    # At a seasonal peak, errors may grow with the factor itself and not just with its root.
+    peak = f"CASE WHEN _factor > 1 THEN _factor ELSE {spread('_factor')} END"
+    count = f"{constants.ERROR_WORTH} * _sold / _weight"
+    least = f"POWER({constants.LEAST_SIZE_VARIATION} * _sizes / _sales, 2)"
+    chain.add(
+        "scales",
+        "The usual error for each sale, the mean and deviation of the sales, and how many there are of each.",
+        {
+            "_count": f"CASE WHEN {count} >= {constants.LEAST_ERRORS} THEN {count} END",
+            "_scale": f"SQRT(_squares / _sold) * {peak} + 1e-9 * ABS(_expected)",
+            "_sale_count": "_sales / _sale_weight",
+            "_size": "_sizes / _sales",
+            "_size_scale": f"SQRT({at_least('_squared_sizes / _sales - POWER(_sizes / _sales, 2)', least)})",
+        },
+    )
+
+
+def _student(squared_normal: str, count: str) -> str:
+    """Returns nearly the quantile of Student's t with so many degrees of freedom, from the normal one."""
+    return f"SQRT({count} * (EXP({squared_normal} * ({count} - 1.5) / POWER({count} - 1, 2)) - 1))"
 
 
 def _widening(context: Context, query: Query, margins: Cte) -> Cte:

@@ -54,7 +54,7 @@ def error_weight(chain: WindowChain) -> str:
     """Returns a period's weight among past errors. Those from a series' youth count far less."""
     method = chain.context.method
     early = f"CASE WHEN _age <= {method.cycle + 1} THEN {constants.FIRST_CYCLE_WEIGHT} ELSE 1 END"
-    return f"{chain.weight(method.error_memory)} * _age * {early}"
+    return f"{chain.weight(method.error_memory)} * _age * _age * {early}"
 
 
 def floored(level: str) -> str:

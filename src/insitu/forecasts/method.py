@@ -50,12 +50,10 @@ FAMILY_PRIOR = 1.0
 EVENT_PRIOR = 0.3
 # A regressor's effect is halved while it has been seen for this many periods.
 REGRESSOR_PRIOR = 3
-# The quantile of a normal distribution counts as this many backtest errors.
+# The quantile of a Laplace distribution, whose tails are like real errors', counts as this many of them.
 INTERVAL_PRIOR = 60
-# A backtest error counts by the share of the series that was known at its origin, to this power.
-HISTORY_POWER = 4
 # A variance that rests on n errors is raised by this over n + 1.
-FEW_ERRORS = 2
+FEW_ERRORS = 4
 
 # A period is not judged until there are this many errors to go by.
 LEAST_ERRORS = 6

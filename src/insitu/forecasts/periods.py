@@ -9,12 +9,14 @@ from insitu.features.clock import Clock
 from insitu.features.durations import DAY, HOUR
 from insitu.forecasts.context import Context
 from insitu.forecasts.definition import Weekday
-from insitu.sql.clauses import joined, numbers
+from insitu.sql.clauses import joined
 from insitu.sql.query import Cte, Query, group_by, select, where
 
 TOO_NEW = "it has no row in a complete period"
 
 _MONTHS = {"month": 1, "quarter": 3, "year": 12}
+# An engine lists at most 10,000 numbers, so a calendar is made of blocks of this many periods.
+_BLOCK = 100
 
 
 class Calendar:
@@ -108,14 +110,13 @@ def calendar_sql(context: Context) -> str:
     """Returns a row for each complete period and each period to forecast, whose `_step` is above 0."""
     definition, query, calendar = context.definition, Query(context.dialect), Calendar(context)
     count = context.method.longest_history + definition.horizon
-    places = range(len(str(count - 1)))
-    digit = query.cte("digits", "The digits 0 to 9.", ["_digit"], f"FROM {numbers(10, 'listed', '_digit')}")
-    back = " + ".join(f"{10**place} * d{place}._digit" for place in places)
+    back = f"{_BLOCK} * _block + _place"
     steps = query.cte(
         "steps",
         "Steps from the end of the horizon back into the past.",
         [f"{definition.horizon} - ({back}) AS _step"],
-        "FROM " + " CROSS JOIN ".join(f"{digit} AS d{place}" for place in places),
+        f"FROM {context.dialect('series', str(count // _BLOCK + 1), 'blocks', '_block')}",
+        f"CROSS JOIN {context.dialect('series', str(_BLOCK), 'places', '_place')}",
         f"WHERE {back} < {count}",
     )
     periods = query.cte(

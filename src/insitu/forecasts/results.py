@@ -1,8 +1,10 @@
 """The tables that users read: the forecast, its totals, its history and its accuracy."""
 
+from statistics import NormalDist
+
 from insitu.forecasts.context import Context, taken_from
 from insitu.forecasts.fit import floored
-from insitu.forecasts.steps import normal_width, widths
+from insitu.forecasts.steps import widths
 from insitu.sql.query import Cte, Query, group_by, select, union, where
 
 
@@ -105,7 +107,7 @@ def totals_sql(context: Context) -> str:
             "_total AS forecast",
         ]
         for level in context.definition.intervals:
-            margin = f"{normal_width(level):.4f} * _total_scale"
+            margin = f"{NormalDist().inv_cdf(0.5 + level / 200):.4f} * _total_scale"
             columns += [
                 f"{floored(f'_total - {margin}')} AS lower_{level}",
                 f"_total + {margin} AS upper_{level}",

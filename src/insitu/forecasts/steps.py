@@ -1,7 +1,6 @@
 """Forecasts every step from the latest origin and from past ones, and sizes the intervals by the errors."""
 
 import math
-from statistics import NormalDist
 
 from insitu.forecasts import method as constants
 from insitu.forecasts.context import Context, taken_from
@@ -154,31 +153,20 @@ def _pairs(context: Context, query: Query) -> Cte:
     )
 
 
-def normal_width(level: int) -> float:
-    """Returns the standard deviations on either side that hold this percentage of a normal distribution."""
-    return NormalDist().inv_cdf(0.5 + level / 200)
-
-
 def widths(context: Context, query: Query) -> Cte:
     """Adds a CTE with, for each step, how many scales wide each interval is on either side."""
     size = f"LEAST(ABS(_actual - _forecast) / _scale, {_LARGEST_ERROR})"
     usable = f"_actual IS NOT NULL AND _age > {_FEW_PERIODS} AND _scale > 1e-6 * ABS(_forecast) + 1e-20"
-    weight = f"POWER(_age / (_age + _back), {constants.HISTORY_POWER})"
     sized = query.cte(
         "sized",
-        "Each backtest error in hundredths of its scale, so that all series can be counted together.\n"
-        "An origin counts less the more of the series it lacked, as its errors are less like those to come.",
-        [
-            "_ahead",
-            f"CASE WHEN {usable} THEN FLOOR({_BINS_A_SCALE} * {size}) + 1 END AS _bin",
-            f"CASE WHEN {usable} THEN {weight} ELSE 0 END AS _weight",
-        ],
+        "Each backtest error in hundredths of its scale, so that all series can be counted together.",
+        ["_ahead", f"CASE WHEN {usable} THEN FLOOR({_BINS_A_SCALE} * {size}) + 1 END AS _bin"],
         f"FROM {context.table('backtest')}",
     )
     bins = query.cte(
         "bins",
         "How many errors have each size.",
-        ["_ahead", "_bin", "SUM(_weight) AS _errors"],
+        ["_ahead", "_bin", f"{context.double('COUNT(_bin)')} AS _errors"],
         f"FROM {sized}",
         "GROUP BY _ahead, _bin",
     )
@@ -195,14 +183,14 @@ def widths(context: Context, query: Query) -> Cte:
     )
     columns, prior = ["_ahead"], constants.INTERVAL_PRIOR
     for level in context.definition.intervals:
-        # The slack keeps rounding from deciding a tie.
-        enough = f"100 * _within >= {level - 1e-7} * _all"
+        enough = f"100 * _within >= {level} * _all"
         quantile = f"COALESCE(MIN(CASE WHEN {enough} THEN _bin END), 0) / {_BINS_A_SCALE}"
-        blend = f"(MAX(_all) * {quantile} + {prior * normal_width(level):.4f}) / (MAX(_all) + {prior})"
+        laplace = -math.log(1 - level / 100) / math.sqrt(2)
+        blend = f"(MAX(_all) * {quantile} + {prior * laplace:.4f}) / (MAX(_all) + {prior})"
         columns.append(f"{blend} AS _width_{level}")
     return query.cte(
         "widths",
-        "The size within which each share of the errors stays. With few errors it is near the normal one.",
+        "The size within which each share of errors stays. With few, it is near a Laplace distribution's.",
         columns,
         f"FROM {ranked}",
         "GROUP BY _ahead",
