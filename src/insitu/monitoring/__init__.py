@@ -7,5 +7,6 @@ reading, outcomes         the match of each label with what was predicted at the
 metrics/                  the one list of metrics, in NumPy and in SQL
 thresholds                the probability from which the positive class is predicted
 performance, limits       metrics over those matches, and what the champion's are held to
+overdue                   whether labels have stopped arriving
 batches                   the periods and segments that drift and performance share
 """

@@ -30,6 +30,7 @@ _NODES: dict[str, Description] = {
         {
             "actual": "The true value, or 1 or 0 for `class_label`. NULL where the label cannot be used.",
             "fitted_on": "Whether the version was fitted on this row: yes, no or unknown.",
+            "label_seen_at": "When the label first appeared, in UTC. NULL if before the first build.",
         },
     ),
     "measurements": ("The rows of both the performance and the comparison, computed in one pass.", {}),
@@ -43,7 +44,13 @@ _NODES: dict[str, Description] = {
             "baseline": "The value of `main_metric` for a guess that uses no input.",
         },
     ),
-    "comparison": ("Metrics of a version on the rows that it shares with the version `compared_with`.", {}),
+    "comparison": (
+        "Metrics of a version on the rows that it shares with the version `compared_with`.",
+        {
+            "gain": "How much better `main_metric` is than the other version's.",
+            "gain_error": "The standard error of `gain`.",
+        },
+    ),
     "calibration": (
         "Mean prediction, mean outcome and lift by decile, where 1 holds the highest scores.",
         {},
