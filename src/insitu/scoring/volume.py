@@ -22,23 +22,22 @@ def no_volume_sql(dialect: Dialect) -> str:
 
 
 def volume_sql(
-    relation: str, earlier: str, now: str, accepted: str, max_shrink: float, blocks: bool, dialect: Dialect
+    relation: str, earlier: str, now: str, accepted: str, max_shrink: float, dialect: Dialect
 ) -> str:
     """Selects a row to add to `earlier`, unless the count is the same as last time. An empty input adds none.
 
     `accepted` is true when the user accepts today's count, which then replaces all earlier ones as the usual.
     """
-    not_blocked = " AND NOT shrunk" * blocks
     usual = f"CASE WHEN {accepted} THEN found ELSE COALESCE(median_rows, found) END"
     return f"""WITH earlier AS (
   SELECT measured_at, row_count, shrunk, ROW_NUMBER() OVER (ORDER BY measured_at DESC) AS age,
     MAX(CASE WHEN accepted THEN measured_at END) OVER () AS accepted_at
   FROM {earlier} AS recorded
 ),
--- The counts that say what is usual. A build that was blocked says nothing about that.
+-- The counts that say what is usual. One that had shrunk does not, however often it comes.
 recent AS (
   SELECT {dialect("to_double", "row_count")} AS counted FROM earlier
-  WHERE measured_at >= COALESCE(accepted_at, measured_at){not_blocked} ORDER BY age LIMIT {_RECENT}
+  WHERE measured_at >= COALESCE(accepted_at, measured_at) AND NOT shrunk ORDER BY age LIMIT {_RECENT}
 ),
 today AS (
   SELECT found, same, {dialect("to_double", usual)} AS usual

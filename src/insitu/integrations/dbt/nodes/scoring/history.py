@@ -126,8 +126,8 @@ def volume_node(nodes: ModelNodes) -> str:
     accepted = assigned(
         accepted=f"'TRUE' if {call('insitu_var_names', ACCEPTING_VARIABLE, nodes.name)} else 'FALSE'"
     )
-    earlier, blocks = either("is_incremental()", THIS, no_volume_sql(dialect)), guards.volume == "block"
+    earlier = either("is_incremental()", THIS, no_volume_sql(dialect))
     sql = volume_sql(
-        printed(nodes.input), earlier, STARTED_AT, printed("accepted"), guards.max_shrink, blocks, dialect
+        printed(nodes.input), earlier, STARTED_AT, printed("accepted"), guards.max_shrink, dialect
     )
     return nodes.model(append_only(dialect), accepted, f"{sql} AND {IF_RECORDING}")
