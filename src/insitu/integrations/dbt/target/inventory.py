@@ -19,8 +19,8 @@ from insitu.registry.records import TABLES
 from insitu.sql.deletion import WHOLE_COPY, table_digest
 from insitu.training.input_table import InputTable
 
-# What follows `<entry>__` in the name of a node, in this or an earlier release.
-_KINDS = (
+# What follows `<entry>__` in the name of a table, in this or an earlier release.
+KINDS = (
     *TABLES,
     *("training", "retraining", "computed", "alarms", "predictions", "rejected", "prepared", "shadow"),
     *("volume", "history", "rejections", "histograms", "segment_baselines", "drift", "drift_log"),
@@ -29,6 +29,7 @@ _KINDS = (
     *("built", "current", "(current__)?cutoffs", r"cache(_\d+)?", "settled", r"\w+__(input|python)"),
     *("observed", "calendar", "series", "regressors", r"(seasons|fit|backtest)(_\w+)?", "forecast"),
     *("totals", "anomalies", "accuracy"),
+    *("backtested", "backtest_outcomes"),
     # The stored failures of tests
     *("parity", "unique_key", "no_rejected_rows", "steady_volume", "accepted_values", "not_null", "in_range"),
     *("no_drift", "usable_labels", "meets_limits", "usable_rows", "no_anomalies"),
@@ -161,6 +162,9 @@ class Inventory:
             and any(name.lower().endswith(endings) for name in self.warehouse.tables_beside(place))
         ]
 
+    def generated_for(self, entry: str) -> list[ManifestNode]:
+        return [node for node in self.generated if _split(node.name, self._entries)[0] == entry]
+
     def _in_schema(self, schema: str) -> ManifestNode:
         return self._home.at(self._home.database, schema, self._home.identifier)
 
@@ -212,7 +216,7 @@ class Inventory:
         if not kind:
             is_feature_table = any((address, telling) in self._telling for telling in _OF_FEATURE_TABLES)
             return (entry, kind) if is_feature_table else None
-        return (entry, kind) if re.fullmatch("|".join(_KINDS), kind) else None
+        return (entry, kind) if re.fullmatch("|".join(KINDS), kind) else None
 
     def _copies(self, named: dict[tuple[str, ...], tuple[str, str]]) -> Iterator[OwnTable]:
         originals = {node.identifier: _split(node.name, self._entries) for node in self.generated}

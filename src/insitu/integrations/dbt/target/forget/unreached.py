@@ -39,43 +39,43 @@ def mentions(text: str, values: Mapping[str, str]) -> bool:
 def _users_tables(
     inventory: Inventory, searches: Sequence[EntrySearch], values: Mapping[str, str]
 ) -> Iterator[str]:
-    nodes = inventory.warehouse.manifest.nodes
-    entries = {node.unique_id: node.name.lower() for node in inventory.generated}
-    read: dict[str, Subject] = {}
-    for search in searches:
-        for node in inventory.generated:
-            if entries[node.unique_id].partition("__")[0] == search.name.partition("__")[0]:
-                read |= dict.fromkeys(set(node.parents) & nodes.keys() - entries.keys(), search.subject)
-    if inputs := _holding(
-        inventory, {nodes[id_].unique_id: (nodes[id_], each) for id_, each in read.items()}
-    ):
+    nodes, own = inventory.warehouse.manifest.nodes, {node.unique_id for node in inventory.generated}
+    read = [
+        (nodes[parent], search.subject)
+        for search in searches
+        for parent in {parent for node in inventory.generated_for(search.name) for parent in node.parents}
+        if parent in nodes and parent not in own
+    ]
+    if inputs := _holding(inventory, read):
         yield (
             f"Your own tables still have the person: {inputs}. Delete the person there, and in what those "
             "are made from, or the next build brings the person back."
         )
     else:
         yield "Your own tables. While one that insitu reads has the person, a build brings the person back."
-    built_on = set(entries)
-    while added := {id_ for id_, node in nodes.items() if built_on.intersection(node.parents)} - built_on:
+    built_on = set(own)
+    while added := {name for name, node in nodes.items() if built_on.intersection(node.parents)} - built_on:
         built_on |= added
-    subject, later = Subject(values), built_on - entries.keys() - read.keys()
-    copies = {id_: (nodes[id_], subject) for id_ in later if nodes[id_].config.get("materialized") != "view"}
+    subject, later = Subject(values), built_on - own - {node.unique_id for node, _ in read}
+    copies = [(nodes[name], subject) for name in later if nodes[name].config.get("materialized") != "view"]
     if found := _holding(inventory, copies):
         yield f"Your tables that are built on insitu's have the person: {found}."
-    if found := _holding(inventory, {table.name: (table.place, subject) for table in inventory.strangers}):
+    if found := _holding(inventory, [(table.place, subject) for table in inventory.strangers]):
         yield f"Tables that neither insitu nor this project is known to have made have the person: {found}."
 
 
-def _holding(inventory: Inventory, places: Mapping[str, tuple[ManifestNode, Subject]]) -> str:
+def _holding(inventory: Inventory, places: Sequence[tuple[ManifestNode, Subject]]) -> str:
     """Lists those of the user's tables in which the person's columns are found, with their rows."""
-    found = []
-    for place, subject in places.values():
+    found: dict[str, int] = {}
+    for place, subject in places:
         # A table that is not built, or that this user may not read, says nothing.
         with suppress(InsituError):
             table = SearchedTable(inventory.warehouse, place.name, place.relation_name)
-            if place.relation_name and (match := subject.in_columns(table)) and (rows := table.count(match)):
-                found.append(f"{shown(place)} ({rows:,} row{'s' * (rows > 1)})")
-    return ", ".join(sorted(found))
+            if place.relation_name and not found.get(shown(place)) and (match := subject.in_columns(table)):
+                found[shown(place)] = table.count(match)
+    return ", ".join(
+        f"{name} ({rows:,} row{'s' * (rows > 1)})" for name, rows in sorted(found.items()) if rows
+    )
 
 
 def _of_entry(search: EntrySearch) -> Iterator[str]:
