@@ -7,7 +7,7 @@ ENGINES := duckdb,postgres,spark,clickhouse
 export DO_NOT_TRACK := 1
 export DBT_SEND_ANONYMOUS_USAGE_STATS := false
 
-.PHONY: demo test test-life-cycle test-fast test-extended dbt2 test-dbt-1.12 test-oldest test-trino test-hosted test-installs lint bench
+.PHONY: demo test test-life-cycle test-fast test-extended dbt2 test-dbt-1.12 test-oldest test-torch test-trino test-hosted test-installs lint bench
 
 demo: .venv/demo.done
 	$(BIN)/insitu demo
@@ -55,6 +55,13 @@ test-oldest: | $(BIN)/uv
 	$(BIN)/uv pip freeze --quiet --python .venv/oldest --exclude-editable > .venv/oldest/versions.txt
 	$(BIN)/uv pip install --quiet --python .venv/oldest --constraints .venv/oldest/versions.txt --group test
 	.venv/oldest/bin/pytest --engines duckdb $(ARGS)
+
+# PyTorch is large, so it has an environment to itself. pip installs it, since pip's settings may name a CPU build.
+test-torch: | $(BIN)/uv
+	$(BIN)/uv venv --quiet --allow-existing --seed .venv/torch
+	$(BIN)/uv pip install --quiet --python .venv/torch --group test --editable '.[duckdb]'
+	.venv/torch/bin/pip install --quiet 'torch==2.13.0'
+	.venv/torch/bin/pytest --engines duckdb tests/readers/test_torch.py $(ARGS)
 
 # Needs micromamba, unless INSITU_TRINO_HOME names an environment that holds conda-forge's trino-server.
 INSITU_TRINO_HOME ?= $(CURDIR)/.venv/trino
