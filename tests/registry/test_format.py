@@ -2,6 +2,7 @@
 
 format_1.json has two versions that run as SQL, and format_1_python.json one that runs in Python. Both have
 four tables and no plans. format_1_records.json adds the plans, the fitted rows and the definitions.
+format_1_refit.json has a version that insitu chose and refitted, with the noise of its figures.
 """
 
 import json
@@ -15,6 +16,7 @@ import pandas as pd
 import pytest
 
 import insitu
+from insitu.training.choice.leaderboard import Leaderboard
 from insitu.training.comparison import measure_on_holdout
 from insitu.training.definitions import changed_features
 from insitu.training.serving import load_scorer
@@ -25,9 +27,9 @@ from tests.registry.test_lifecycle import KEY, served, versions
 from tests.training.test_fitted_rows import md5, recorded
 from tests.training.test_labels import customers
 
-STORED, IN_PYTHON, WITH_RECORDS = (
+STORED, IN_PYTHON, WITH_RECORDS, REFITTED = (
     json.loads(Path(__file__).with_name(f"{name}.json").read_text())
-    for name in ("format_1", "format_1_python", "format_1_records")
+    for name in ("format_1", "format_1_python", "format_1_records", "format_1_refit")
 )
 
 
@@ -137,3 +139,15 @@ def test_stored_records_still_match_their_rows_and_definitions(duck):
     assert changed_features(
         recorded_first, plan(upstream=shop_tables(visits={"agg": "tenure"})).feature_tables
     )
+
+
+def test_a_stored_refit_is_still_measured_as_it_was_before(duck):
+    registry, rows = restored(duck, REFITTED), sales(weeks=10)
+    (version,) = registry.history().versions
+    model, settings = registry.model(version.version), plan(holdout={"time": "week"})
+    (measured,) = measure_on_holdout(registry, [model], [version], source(registry, rows), settings)
+    rmse = registry.figures()[version.version]["rmse"]
+    assert (measured.rows, measured.metrics["rmse"]) == (20, pytest.approx(rmse.value))
+    assert rmse.low < rmse.value < rmse.high < rmse.baseline
+    leaderboard = Leaderboard.among(version.parameters)
+    assert leaderboard.winner.candidate.build(leaderboard.problem).fit(rows, rows.weekly_sales)

@@ -100,6 +100,12 @@ def test_weights_decide_what_is_learned(duck):
     assert outcome.metrics["r2"] > 0.8
 
 
+def test_each_group_gets_the_model_that_was_chosen_for_all(duck):
+    rows = table(lambda rows, noise: (rows.a + rows.b) * np.where(rows.kind == "x", 2, 1) + noise / 9, 480)
+    _, outcome, _ = chosen(duck, rows, by="kind", refit=True)
+    assert outcome.metrics["r2"] > 0.8 and "3 of the 3 values of kind" in str(outcome)
+
+
 @pytest.mark.parametrize("family", ["linear", "trees"])
 def test_a_calibrated_candidate_compiles(duck, family):
     problem = Problem(

@@ -110,8 +110,17 @@ class Fitter:
             if unused := [name for name in features if name not in problem.columns]:
                 self._say(f"Leaving out what is constant, or text that hardly repeats: {', '.join(unused)}")
             # Reasons add up to a model's raw score, which a calibrator hides.
-            options = {"trials": self._recipe.trials, "may_calibrate": not self._serving.reasons}
-            self._leaderboard = choose(problem, features, target, weights, rule, say=self._say, **options)
+            trials, may_calibrate = self._recipe.trials, not self._serving.reasons
+            self._leaderboard = choose(
+                problem,
+                features,
+                target,
+                weights,
+                rule,
+                trials=trials,
+                may_calibrate=may_calibrate,
+                say=self._say,
+            )
             self._say(f"Chose {self._leaderboard.winner.candidate.description}")
         self._leaderboard = replace(self._leaderboard, problem=problem)
         return self._leaderboard.winner.candidate.build(problem)

@@ -8,6 +8,9 @@ from itertools import cycle
 
 import numpy as np
 import pandas as pd
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import ParameterSampler
+from threadpoolctl import threadpool_limits
 
 from insitu.errors import InsituError
 from insitu.ir.evaluate import Values
@@ -19,6 +22,8 @@ from insitu.training.rows import Progress
 
 # The search takes about as long on any larger table. Only the winner is fitted on every row.
 _MOST_ROWS, _MOST_CELLS = 60_000, 2_000_000
+# On a smaller table, the trees' threads spend more time waiting for each other than they save.
+_THREADED_CELLS = 500_000
 _ENOUGH_VALIDATION_ROWS = 5_000
 _MOST_TRIALS, _ROWS_PER_TRIAL = 8, 250
 _PENALTIES = (0.1, 1.0, 10.0, 100.0)
@@ -70,7 +75,8 @@ def choose(
     tried = len(entrants)
     for number, fold in enumerate(folds, 1):
         say(f"Choosing a model: fold {number} of {len(folds)}, {len(entrants)} candidates")
-        entrants = _run(entrants, fold)
+        with threadpool_limits(1 if features.size < _THREADED_CELLS else None, "openmp"):
+            entrants = _run(entrants, fold)
         results = [_result(each, folds[:number]) for each in entrants]
         if number < len(folds):
             entrants = _best_third(entrants, results)
@@ -107,8 +113,6 @@ def _folds(
 
 
 def _candidates(problem: Problem, target: Values, trials: int | None) -> list[Candidate]:
-    from sklearn.model_selection import ParameterSampler
-
     logs: list[str | None] = [None]
     if problem.task == "regression" and target.min() >= 0 and np.mean(target) > np.median(target):
         logs.append("log" if target.min() > 0 else "log1p")
@@ -174,8 +178,6 @@ def _best_third(entrants: Sequence[_Entrant], results: Sequence[_Result]) -> lis
 
 def _calibrated(best: _Result, folds: Sequence[FoldData]) -> list[_Result]:
     """Tries a sigmoid on top of the best model. It is fitted on one half of the answers, for the other."""
-    from sklearn.linear_model import LogisticRegression
-
     truth, weights = np.concatenate([fold.target[fold.fold[1]] for fold in folds]), _weights(folds)
     chances = np.exp(-np.maximum(best.losses, 1e-12))
     log_odds = (np.log(chances / (1 - chances)) * (2 * truth - 1))[:, None]
