@@ -204,12 +204,17 @@ def test_warehouse_types_gaps_and_odd_names_are_trained_on_as_sql_reads_them(eng
 def test_other_kinds_of_model_train(registry, expression, imports, settings, outputs):
     outcome = trained(registry, code=returning(expression, imports), **settings)
     assert len(registry.model(outcome.version).outputs) == outputs
-    assert bool(outcome.metrics) == ("KMeans" not in expression)
+    is_clusterer = "KMeans" in expression
+    assert (
+        outcome.metrics
+        and ("silhouette" in outcome.metrics) == ("Cluster 0 has" in str(outcome)) == is_clusterer
+    )
 
 
 def test_a_clusters_number_is_not_measured_against_a_target(registry):
     code = returning("KMeans(3, random_state=0)", "from sklearn.cluster import KMeans")
-    assert trained(registry, code=code, features=["price", "visits"]).metrics == {}
+    metrics = trained(registry, code=code, features=["price", "visits"]).metrics
+    assert all(name.startswith(("silhouette", "share_")) for name in metrics)
 
 
 def test_sql_that_differs_from_the_library_is_not_registered(registry, monkeypatch):

@@ -16,6 +16,7 @@ from insitu.monitoring.targets import targets_of
 from insitu.registry.figures import Figure
 from insitu.registry.records import Version
 from insitu.registry.store import FittedRecord, Registry
+from insitu.training.clusters import evaluate_clusters
 from insitu.training.dataset import GROUP, TIME, Dataset, without_nan_labels
 from insitu.training.fitted_rows import recorded_or_inferred, unseen_holdout
 from insitu.training.holdout import choose_split
@@ -131,6 +132,7 @@ def measure_together(
             groups=_groups(rows.loc[shared, rows.columns.intersection([GROUP, TIME])]),
             **measuring(settings),
         )
+        estimates |= evaluate_clusters(model, rows.loc[shared], None if weights is None else weights[shared])
         measured.append(Measured(model.version, estimates, int(shared.sum()), int((~accepted).sum())))
     return measured
 

@@ -18,6 +18,7 @@ from insitu.scoring.runtimes import runtime_named
 from insitu.scoring.runtimes.interface import Package, RealRows
 from insitu.training.alarms import standing_alarm
 from insitu.training.choice.leaderboard import Leaderboard
+from insitu.training.clusters import cluster_summaries, described_clusters
 from insitu.training.columns import choose_features
 from insitu.training.comparison import Measured
 from insitu.training.contest import contest
@@ -95,7 +96,9 @@ def train(
         refitted_rows=entry.version.training_rows if wants_refit(settings.recipe, rows.split) else None,
         sample=parameters.get("sample", {}).get("description"),
         groups=parameters.get("groups", {}).get("description"),
-        searches=[str(leaderboard)] if leaderboard else search_summaries(parameters),
+        searches=[str(leaderboard)]
+        if leaderboard
+        else search_summaries(parameters) + cluster_summaries(parameters),
         refused_rows=on_holdout.refused,
     )
 
@@ -139,7 +142,7 @@ def _new_version(
         runtime=serving.runtime,
         features=rows.features,
         target_columns=list(recipe.target),
-        parameters=fit.parameters,
+        parameters=fit.parameters | described_clusters(model, rows, recipe),
         libraries=fit.libraries,
         training_rows=fit.training_rows,
         holdout_rows=on_holdout.rows + on_holdout.refused,
