@@ -115,7 +115,7 @@ def by_threshold(title: str, lines: Sequence[Line], in_use: Sequence[float]) -> 
         axes = _plotted(lines, width=4.6, marker="")
         for threshold in in_use:
             axes.axvline(threshold, color=_STAND_INS["muted"], linestyle=(0, (3, 3)), linewidth=1)
-        axes.set(xlabel="Threshold", xlim=(0, 1), ylim=(0, None))
+        axes.set(xlabel="Threshold", xlim=(0, None), ylim=(0, None))
         return Chart(title, _svg(axes), lines)
 
 

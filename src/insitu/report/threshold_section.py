@@ -39,8 +39,8 @@ def threshold_section(tables: ModelTables) -> Thresholds | None:
         choices[f"About the top {share:.0%}"] = min(steps, key=lambda step: abs(step["share"] - share))
 
     def line(name: str, colour: str, measure: str) -> Line:
-        known = [step for step in steps if step[measure] is not None]
-        return Line(name, colour, [step["threshold"] for step in known], [step[measure] for step in known])
+        flagging = [step for step in steps if step["flagged"]]
+        return Line(name, colour, *([step[axis] for step in flagging] for axis in ("threshold", measure)))
 
     gains = [
         line("gain: positives found", "champion", "gain"),
