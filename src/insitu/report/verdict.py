@@ -9,6 +9,7 @@ from insitu.config.training_settings import feature_summaries
 from insitu.errors import InsituError
 from insitu.monitoring.batches import ENOUGH_ROWS
 from insitu.report.dbt_results import bad_results
+from insitu.report.overdue_labels import scored_without_labels
 from insitu.report.tables import ModelTables, Row
 from insitu.report.wording import (
     counted,
@@ -322,6 +323,9 @@ def _measured(tables: ModelTables, judged: Row, limits: list[Row]) -> _Found:
         doubt = f"{judged['unverified_rows']:,} were labelled before it served, and may be its training rows."
     elif any(row["basis"] != "expect" and row["reference"] is None for row in limits):
         doubt, action = "It has no hold-out or earlier period to be held to.", "Set `monitor.expect`."
+    elif newest := scored_without_labels(tables, judged["period"]):
+        doubt = f"Later labels are overdue: it has scored rows{during(newest, monitor.period)}."
+        action = "Check that labels still arrive. If they take this long, set `monitor.labels.delay`."
     else:
         return _Found("healthy", headline, f"On {rows}.")
     return _Found("unmeasured", headline, f"On {rows}. {doubt}", action)
