@@ -1,8 +1,12 @@
-"""Times traced pandas code beside the same features written by hand, on DuckDB: `python -m
-benchmarks.tracing`.
+"""Times traced pandas code beside the same features written by hand: `python -m benchmarks.tracing`.
+
+The plain SQL by hand checks nothing. The careful SQL gives pandas's answers, as the traced SQL does: it takes
+NaN for a gap, strips every kind of white space, and gives no score where a feature is not finite. All three
+run on DuckDB.
 """
 
 import time
+from functools import reduce
 
 import duckdb
 import numpy as np
@@ -12,7 +16,7 @@ from sklearn.linear_model import LinearRegression
 import insitu
 from tests.readers.tracing.customers import customers
 
-ROWS, RUNS = 2_000_000, 3
+ROWS, RUNS = 2_000_000, 7
 
 # For each case, each feature in pandas and in SQL.
 CASES = {
@@ -34,6 +38,14 @@ CASES = {
             "CASE plan WHEN 'basic' THEN 0 WHEN 'pro' THEN 2 ELSE 1 END",
         ),
     ],
+    "mapped text": [
+        (
+            lambda d: d.city.str.strip().str.lower().map({"paris": 1, "new york": 2, "zürich": 3}).fillna(0),
+            "CASE LOWER(TRIM(city)) WHEN 'paris' THEN 1 WHEN 'new york' THEN 2 WHEN 'zürich' THEN 3 "
+            "ELSE 0 END",
+        ),
+        (lambda d: d.code.str[0] == "A", "COALESCE(LEFT(code, 1) = 'A', FALSE)::INT"),
+    ],
     "times": [
         (lambda d: d.signup.dt.month, "MONTH(signup)"),
         (lambda d: d.signup.dt.hour, "HOUR(signup)"),
@@ -43,6 +55,13 @@ CASES = {
             "COALESCE(FLOOR((EPOCH(last_seen) - EPOCH(signup)) / 86400), 0)",
         ),
     ],
+}
+# What the careful SQL writes in place of each part of the plain SQL.
+CAREFUL = {
+    "(income,": "(NULLIF(income, 'NaN'),",
+    "(age ": "(NULLIF(age, 'NaN') ",
+    "LEAST(GREATEST(visits, 0), 5)": "CASE WHEN visits IS NOT NULL THEN LEAST(GREATEST(visits, 0), 5) END",
+    "TRIM(city)": r"REGEXP_REPLACE(city, '^[\s\p{Z}]+|[\s\p{Z}]+$', '', 'g')",
 }
 
 
@@ -62,17 +81,21 @@ def measure(connection, sample, features):
 
     fitted = LinearRegression().fit(prepare(sample), sample.balance)
     terms = [f"{weight:.17e} * ({sql})" for weight, (_, sql) in zip(fitted.coef_, features, strict=True)]
-    by_hand, expected = best_time(
-        connection, f"SELECT {fitted.intercept_:.17e} + {' + '.join(terms)} AS prediction FROM customers"
-    )
-    traced, actual = best_time(connection, insitu.compile(fitted, sample, prepare=prepare).sql("customers"))
-    assert np.isclose(expected, actual)
-    return by_hand, traced
+    plain = f"SELECT {fitted.intercept_:.17e} + {' + '.join(terms)} AS prediction FROM customers"
+    careful = reduce(lambda sql, change: sql.replace(*change), CAREFUL.items(), plain)
+    careful = f"SELECT CASE WHEN ISFINITE(prediction) THEN prediction END AS prediction FROM ({careful})"
+    traced = insitu.compile(fitted, sample, prepare=prepare).sql("customers")
+    seconds, means = zip(*(best_time(connection, sql) for sql in (plain, careful, traced)), strict=True)
+    assert np.allclose(means, means[0])
+    return seconds
 
 
 if __name__ == "__main__":
     sample, connection = customers(10_000), duckdb.connect(config={"threads": 1})
     connection.execute(f"CREATE TABLE customers AS SELECT sample.* FROM sample, RANGE({ROWS // len(sample)})")
     for name, features in CASES.items():
-        by_hand, traced = measure(connection, sample, features)
-        print(f"{name:8} by hand {by_hand:.2f} s, traced {traced:.2f} s, {traced / by_hand:.1f}x")
+        plain, careful, traced = measure(connection, sample, features)
+        ratios = (
+            f"{traced / plain:.2f}x plain ({plain:.3f} s), {traced / careful:.2f}x careful ({careful:.3f} s)"
+        )
+        print(f"{name:12} traced {traced:.3f} s: {ratios}")

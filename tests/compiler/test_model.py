@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+import tracemalloc
 from datetime import date
 from decimal import Decimal
 from pathlib import Path
@@ -17,6 +18,7 @@ from sklearn.ensemble import GradientBoostingRegressor, RandomForestClassifier
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
+from sklearn.tree import DecisionTreeRegressor
 
 import insitu
 from insitu.errors import ModelFileError, TooLargeError, UnsupportedError
@@ -340,3 +342,24 @@ def test_importing_insitu_loads_nothing_heavy():
         "import sys, insitu; assert not {'numpy', 'sklearn', 'duckdb', 'dbt', 'pandas'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("estimator", [LinearRegression(), DecisionTreeRegressor(max_depth=12)], ids=repr)
+def test_memory_does_not_grow_with_levels_times_rows(estimator):
+    """One column of doubles for each level would take 360 MB."""
+    rows = pd.DataFrame({"shop": [f"s{number % 3000}" for number in range(15_000)]})
+    pipeline = make_pipeline(OneHotEncoder(), estimator).fit(rows, np.arange(len(rows)) % 3000 % 7)
+    tracemalloc.start()
+    try:
+        model = insitu.compile(pipeline, rows)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 40e6 and model.verify(rows[:3000])
+
+
+def test_running_out_of_memory_is_an_error_with_a_remedy(monkeypatch):
+    monkeypatch.setattr("insitu.model.compiler.read_model", lambda *_, **__: np.empty(2**60, np.uint8))
+    with pytest.raises(insitu.InsituError, match="too little memory to compile LinearRegression"):
+        insitu.compile(LinearRegression())

@@ -13,11 +13,13 @@ from sklearn.ensemble import GradientBoostingRegressor, HistGradientBoostingRegr
 from sklearn.linear_model import LinearRegression, LogisticRegression, QuantileRegressor, RidgeClassifier
 from sklearn.multioutput import MultiOutputClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from xgboost import XGBRegressor
 
 import insitu
 from insitu.ir import by_target
+from insitu.ir.types import node_types
+from insitu.readers.whole_model import read_model
 
 SAVED = Path(__file__).parent / "saved"
 X = pd.DataFrame(np.random.default_rng(0).normal(size=(90, 2)), columns=["prediction", "score"])
@@ -87,3 +89,16 @@ def test_a_stored_file_gets_roles_and_is_written_back_unchanged(number):
     assert all(output.role != "value" for output in model.outputs + model.graph.margins)
     assert [output.quantile for output in model.outputs if output.quantile] == [0.1, 0.9] * (number == 3)
     assert model.to_json() == text
+
+
+def test_each_node_has_a_type():
+    def derived(d):
+        moved, days = d.seen + pd.Timedelta(days=1), (d.seen - pd.Timestamp(0)).dt.days
+        return pd.DataFrame({"moved": moved, "days": days, "late": days > 9, "name": d.name.str.upper()})
+
+    rows = pd.DataFrame({"seen": pd.date_range("2024-01-01", periods=9), "name": "a"})
+    graph = read_model(FunctionTransformer(derived).fit(rows), rows).graph
+    types = node_types(graph)
+    assert [types[output.node] for output in graph.outputs] == ["time", "number", "boolean", "text"]
+    model = insitu.compile(LogisticRegression().fit(X, TWO == 1))
+    assert "prediction (boolean), probability (number)" in repr(model)

@@ -2,6 +2,7 @@
 
 import importlib
 import json
+from pathlib import Path
 
 import joblib
 import numpy as np
@@ -226,3 +227,12 @@ def test_a_fitted_model_with_a_class_of_the_project_is_registered(duck, new_proj
     shop.dbt("build", "-s", "+sales__predictions")
     predictions = shop.table("sales__predictions", KEY)["prediction"].to_numpy()
     assert predictions == pytest.approx(estimator.predict(rows), rel=1e-12)
+
+
+def test_a_stored_version_with_code_of_its_project_still_loads(tmp_path):
+    """The file was written by a release, and is never generated again. It pins the digest of the code too."""
+    stored = json.loads((Path(__file__).parent / "python_own_code.json").read_text())
+    (tmp_path / "model.py").write_text(stored["source"])
+    artifacts = {name: Artifact(**fields) for name, fields in stored["artifacts"].items()}
+    model = PythonModel.load(stored["version"], artifacts, (), ProjectCode(tmp_path, "model.py"))
+    assert model.predict(pd.DataFrame(stored["rows"]))["prediction"] == pytest.approx(stored["predictions"])

@@ -3,9 +3,10 @@
 import re
 from collections.abc import Iterable
 
-from insitu.ir.graph import Graph, walk
+from insitu.ir.graph import ColumnKind, Graph, walk
 from insitu.ir.nodes import Choice, Const, Input, Level, Node, Replace, TextOp, TreeOutput, Trees
 from insitu.ir.terms import Terms, TermSum, Words
+from insitu.ir.types import node_types
 
 # NUL, and halves of a surrogate pair, which have no UTF-8 form.
 _UNWRITABLE = re.compile("[\x00\ud800-\udfff]")
@@ -30,17 +31,18 @@ def check_consistency(graph: Graph) -> None:
     if len(kinds) != len(graph.inputs) or len(set(names)) != len(names) or not names:
         raise ValueError("it needs at least one output, and distinct names for its inputs and its outputs")
     _check_texts(graph)
+    types = node_types(graph)
     for node in walk(graph.roots()):
         if isinstance(node, Input | Const) and node.args:
             raise ValueError("a column or constant has arguments")
         if isinstance(node, Input) and node.name not in kinds:
             raise ValueError(f"the column {node.name!r} is not among its inputs")
         for position, argument in enumerate(node.args):
-            _check_argument(node, position, isinstance(argument, Input) and kinds[argument.name] == "text")
+            _check_argument(node, position, types[argument])
     numeric = [check.condition for check in graph.checks] + [margin.node for margin in graph.margins]
     numeric += [output.node for output in graph.outputs if output.labels is not None]
     if any(isinstance(root, Trees | Words | Terms) for root in graph.roots()) or any(
-        is_text(n, graph) for n in numeric
+        types[node] == "text" for node in numeric
     ):
         raise ValueError("one of its results is not a number")
     if any(output.labels == () for output in graph.outputs):
@@ -79,7 +81,7 @@ def constant_texts(node: Node) -> tuple[str, ...]:
     return ()
 
 
-def _check_argument(node: Node, position: int, is_text_column: bool) -> None:
+def _check_argument(node: Node, position: int, kind: ColumnKind) -> None:
     argument = node.args[position]
     if isinstance(argument, Trees) and not isinstance(node, TreeOutput):
         raise ValueError("a sum of trees is used as a number")
@@ -87,6 +89,6 @@ def _check_argument(node: Node, position: int, is_text_column: bool) -> None:
         raise ValueError("a list of words is used as a number")
     if isinstance(node, Level) and not node.keys:
         return
-    if (is_text_column or argument.gives_text) != node.reads_as_text(position):
+    if (kind == "text") != node.reads_as_text(position):
         source = next((item.name for item in walk([argument]) if isinstance(item, Input)), "")
         raise ValueError(f"the column {source!r} is used both as text and as a number")

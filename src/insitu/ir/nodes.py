@@ -1,7 +1,7 @@
 """The kinds of node. Each gives one value per row.
 
 A value is text if its node `gives_text`, or is an `Input` of that kind. Any other is a double: a boolean is 1
-or 0, and a time is the microseconds since 1970 began in UTC.
+or 0, and a time is the microseconds since 1970 began in UTC. `ir.types` tells which each node is.
 """
 
 from dataclasses import dataclass, field, replace

@@ -17,6 +17,7 @@ from insitu.ir import Column, Graph, Output, Trees, walk
 from insitu.ir.evaluate import Values, score
 from insitu.ir.graph import Task
 from insitu.ir.serialize import read_graph, write_graph
+from insitu.ir.types import node_types, output_type
 from insitu.model import saved_model
 from insitu.model.columns import untyped_reads
 from insitu.model.embedded import run_on_duckdb
@@ -236,10 +237,12 @@ class Model:
         nodes = walk(output.node for output in self.outputs)
         trees = [tree for node in nodes if isinstance(node, Trees) for tree in node.trees]
         inputs = [f"{column.name} ({column.kind})" for column in self.inputs]
+        types = node_types(self.graph)
+        outputs = [f"{output.name} ({output_type(output, types)})" for output in self.outputs]
         facts = {
             "task": self.task.replace("_", " "),
             "inputs": _listed(inputs, most),
-            "outputs": _listed([output.name for output in self.outputs], most),
+            "outputs": _listed(outputs, most),
             "size": f"{len(nodes):,} operations",
             "trees": trees and f"{len(trees):,}, with {sum(tree.splits for tree in trees):,} splits",
             "profile": f"of {self.profile.rows:,} rows"
