@@ -208,8 +208,9 @@ class PythonModel:
         if not left.all() and not self._answer(frame, np.flatnonzero(~left), answers):
             left[:] = True
         # Rows with the same gaps are mostly refused together, which spares asking about each.
-        groups = gaps[left].groupby(list(gaps.columns)).groups.values()
-        pending = [group.to_numpy() for group in groups if not self._refuses_gaps(gaps.iloc[group[0]])]
+        rows = np.flatnonzero(left)
+        groups = (rows[at] for at in gaps[left].groupby(list(gaps.columns)).indices.values())
+        pending = [group for group in groups if not self._refuses_gaps(gaps.iloc[group[0]])]
         while pending:
             if not self._answer(frame, part := pending.pop(), answers) and len(part) > 1:
                 pending += np.array_split(part, min(len(part), 8))
