@@ -6,6 +6,7 @@ ranking and wording three reasons, and writing the table; the others get their r
 """
 
 import argparse
+import sys
 import time
 from contextlib import contextmanager
 
@@ -29,6 +30,7 @@ def timed(seconds, name, scale=1.0):
     start = time.process_time()
     yield
     seconds[name] = (time.process_time() - start) * scale
+    print(f"{name}: {seconds[name]:.1f} s", file=sys.stderr)
 
 
 def by_column(values, features, columns):
@@ -37,7 +39,7 @@ def by_column(values, features, columns):
     return pd.DataFrame(np.asarray(values)[:, : len(features)].T).groupby(owners).sum().T[columns].to_numpy()
 
 
-def measure(data, count, part):
+def measure(data, count, part, with_path):
     pipeline = next(case for case in CASES if case.name == f"{data}/xgboost-100x6").fit()
     training, booster = training_data(data)[0], pipeline[-1].get_booster()
     model, rows, seconds = insitu.compile(pipeline, training), enlarged(training, count), {}
@@ -45,7 +47,7 @@ def measure(data, count, part):
     database = duckdb.connect(config={"threads": 1})
     database.from_arrow(rows).create("people")
     connection = as_connection(database, None)
-    for method in ("shap", "path"):
+    for method in ["shap", *["path"] * with_path]:
         with timed(seconds, f"insitu, {method}"):
             plan = reasons_plan(model, Reasons(method=method), connection.dialect)
             store_scores(
@@ -77,6 +79,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", choices=["adult", "bank"], default="adult")
     parser.add_argument("--rows", type=int, default=1_000_000)
-    parser.add_argument("--part", type=int, default=50_000, help="the rows that XGBoost is timed on")
+    parser.add_argument("--part", type=int, default=20_000, help="the rows that XGBoost is timed on")
+    parser.add_argument("--path", action="store_true", help="also time `method: path`")
     arguments = parser.parse_args()
-    measure(arguments.data, arguments.rows, min(arguments.part, arguments.rows))
+    measure(arguments.data, arguments.rows, min(arguments.part, arguments.rows), arguments.path)

@@ -5,6 +5,7 @@ import json
 import math
 from dataclasses import replace
 from itertools import combinations
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -45,6 +46,7 @@ FRESH = listeners(200, 1)
 X = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 4)), columns=list("abcd"))
 Y = X.a * X.b + 2 * X.c
 QUIET = {"verbose": 0, "allow_writing_files": False, "thread_count": 1}
+ELSEWHERE_EXTENDED = pytest.mark.extended("clickhouse", "spark")
 
 pytestmark = pytest.mark.filterwarnings("ignore:X does not have valid feature names")
 
@@ -107,9 +109,9 @@ def with_categories(rows):
 @pytest.mark.parametrize(
     ("method", "target"),
     [
-        ("shap", three_classes),
-        pytest.param("shap", "churned", marks=pytest.mark.extended("spark")),
-        pytest.param("path", three_classes, marks=pytest.mark.extended("spark")),
+        pytest.param("shap", three_classes, marks=pytest.mark.extended("spark")),
+        pytest.param("shap", "churned", marks=pytest.mark.extended("clickhouse", "postgres")),
+        pytest.param("path", three_classes, marks=ELSEWHERE_EXTENDED),
     ],
 )
 def test_trees_equal_xgboosts_contributions(engine, method, target):
@@ -122,7 +124,7 @@ def test_trees_equal_xgboosts_contributions(engine, method, target):
     assert list(found.reason_1) == list(parts.abs().idxmax(axis=1))
 
 
-@pytest.mark.extended("spark")
+@ELSEWHERE_EXTENDED
 def test_deep_trees_in_several_statements_equal_lightgbms_contributions(engine):
     rows = listeners(2000, 0)
     booster = LGBMRegressor(n_estimators=4, min_child_samples=5, verbose=-1, n_jobs=1)
@@ -193,6 +195,23 @@ def test_counters_combinations_and_empty_leaves_follow_catboost(booster, target,
     theirs = of_predicted_class(theirs, booster.predict(FRESH[INPUTS]))
     engine = duck if booster.get_params().get("depth") == 6 else None
     assert_equal(*reasons(model, FRESH[INPUTS], engine), theirs[:, :-1], theirs[:, -1], 1e-9)
+
+
+def test_catboosts_depthwise_trees_add_up_though_its_own_values_do_not():
+    booster = CatBoostRegressor(8, depth=4, grow_policy="Depthwise", **QUIET).fit(X, Y)
+    found, parts = reasons(insitu.compile(booster, X), X)
+    assert list(found.base_value + parts.sum(axis=1)) == pytest.approx(booster.predict(X), abs=1e-9)
+
+
+@pytest.mark.parametrize("library", ["xgboost", "lightgbm", "catboost"])
+def test_trees_that_the_first_release_saved_give_their_librarys_values(library):
+    """The file has models as that release wrote them, fitted on `X`, with each library's own values."""
+    stored = json.loads(Path(__file__).with_name("first_release_trees.json").read_text())
+    model = insitu.Model.from_json(json.dumps(stored["models"][library]["saved"]))
+    theirs = np.array(stored["models"][library]["shap_values"])
+    assert_equal(
+        *reasons(model, pd.DataFrame(stored["rows"])), theirs[:, :-1], theirs[:, -1], model.tolerance
+    )
 
 
 def shapley_by_definition(tree, row):
@@ -343,6 +362,7 @@ def test_reasons_are_the_largest_contributions_in_order(duck, linear_model, dire
         assert [reason.name for reason, _ in largest(cited, found.loc[row], settings)] == expected
 
 
+@pytest.mark.extended("spark")
 def test_groups_wording_codes_and_barred_columns(engine, linear_model):
     wording = "it's {{ x }} {% raw %} \\ -- ${y} 1e0 {0} ü: {value}"
     rows = FRESH[INPUTS][:3].assign(minutes=[20.5, 90, 31], Skips=2, age=[None, 30, 41], plan=AWKWARD)

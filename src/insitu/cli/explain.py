@@ -6,6 +6,7 @@ import click
 
 from insitu.cli.options import dbt_options, json_option, model_argument
 from insitu.cli.output import print_json, print_table
+from insitu.explain.shown_values import MISSING
 from insitu.integrations.dbt.project import Project
 from insitu.integrations.dbt.target import connect
 from insitu.integrations.dbt.target.run_dbt import DbtOptions
@@ -87,8 +88,10 @@ def _print(found: PastPrediction) -> None:
 
 
 def _shown(value: Any) -> str:
+    if value is None:
+        return MISSING
     if isinstance(value, datetime):
         return f"{value:%Y-%m-%d %H:%M:%S} UTC"
-    text = f"{value:.10g}" if isinstance(value, float) else str(value)
+    text = f"{value:.15g}" if isinstance(value, float) else str(value)
     # A row's text must not move the cursor or start a line of its own.
     return text if text.isprintable() else repr(text)

@@ -13,7 +13,7 @@ from insitu.sql.program import RESERVED_BYTES
 # Trino's ARRAY takes 254 items, and a code must stay below 2^53 on engines whose lists hold doubles.
 _PIECES_PER_BATCH = 250
 # A join for each piece is fastest, until planning them all takes longer than running them.
-_MOST_JOINS, _JOINS_PER_STEP = 1500, 20
+_MOST_JOINS, _JOINS_PER_STEP = 300, 20
 _LEAVES_PER_PIECE = 100
 # The most that a leaf's condition and a piece's question take of a statement.
 _CONDITION_BYTES, _QUESTION_BYTES, _QUESTION_COST = 45, 25, 2
@@ -45,15 +45,13 @@ class _ShapWriter:
         chain, slots = self._chain, [{total: n for n, total in enumerate(each.totals, 1)} for each in pieces]
         batch, dialect = Batch("shap", pieces, slots), self._dialect
         codes, numbers = self._codes(batch), range(len(pieces))
-        steps = [numbers[start : start + _JOINS_PER_STEP] for start in numbers[::_JOINS_PER_STEP]]
-        # A few codes at a time stay in the processor's cache.
-        listed = "\n  UNION ALL ".join(
-            self._each_code([codes[number] for number in joined], "", chain.last) for joined in steps
-        )
-        helpers = f"shap_listed AS (\n  {listed}\n),\n{values_ctes(batch, dialect)}"
-        for step, joined in enumerate(steps, 1):
-            coded = {f"code_{number}": codes[number] for number in joined}
-            chain.add(f"shap_codes_{step}", coded, helpers=helpers * (step == 1))
+        # Computing the codes twice takes less than storing them. In one SELECT they share their questions.
+        listed = f"shap_listed AS (\n  {self._each_code(codes, '', chain.last)}\n),\n"
+        coded = {f"code_{number}": code for number, code in enumerate(codes)}
+        bins = [f"bin_{number}" for number in range(len(self._bins))]
+        chain.add("shap_coded", coded, dropped=bins, helpers=listed + values_ctes(batch, dialect))
+        for step, start in enumerate(numbers[::_JOINS_PER_STEP], 1):
+            joined = numbers[start : start + _JOINS_PER_STEP]
             joins, added = "", dict[int, list[str]]()
             for number in joined:
                 # Every row finds its code. An outer join keeps the planner from changing the order.
@@ -62,7 +60,7 @@ class _ShapWriter:
                 joins += f"\n  LEFT JOIN shap_values AS {own} ON {matching}"
                 for total, slot in slots[number].items():
                     added.setdefault(total, []).append(f"piece_{number}.slot_{slot}")
-            self._add_up(f"shap_sums_{step}", added, list(coded), joins=joins)
+            self._add_up(f"shap_sums_{step}", added, [f"code_{number}" for number in joined], joins=joins)
 
     def join_in_batches(self, pieces: Sequence[Piece]) -> None:
         """Makes a row of each piece of each row, so that a statement needs one join and one GROUP BY.

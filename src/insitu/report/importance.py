@@ -12,7 +12,7 @@ from insitu.ir import Graph, Output, by_target
 from insitu.ir.evaluate import evaluate
 from insitu.model import Model
 from insitu.monitoring.bins import CELLS_PER_COLUMN, BinnedColumn, binned_columns
-from insitu.report.recorded_inputs import recorded_inputs
+from insitu.report.records import recorded_inputs
 from insitu.report.tables import ModelTables, fetch_rows
 from insitu.sql.statement import select
 from insitu.training.input_table import InputTable
