@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from contextlib import nullcontext
 from datetime import UTC, date, datetime, timedelta
 
 import numpy as np
@@ -130,10 +131,12 @@ def table_names(project):
 
 def every_row(project):
     """Returns the rows of each table by its bare name."""
-    return {
-        name.partition(".")[2]: project.query(f"SELECT * FROM {name}").to_pylist()
-        for name in table_names(project)
-    }
+    # While one connection to a DuckDB file is open, the others open far faster.
+    with project.engine.connect() if project.engine.name == "duckdb" else nullcontext():
+        return {
+            name.partition(".")[2]: project.query(f"SELECT * FROM {name}").to_pylist()
+            for name in table_names(project)
+        }
 
 
 def traces(keys, days=()):

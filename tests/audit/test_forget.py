@@ -1,12 +1,14 @@
 """`insitu forget` and `insitu drop` on a built project, checked by reading every cell of the warehouse."""
 
 import json
+import re
 import shutil
 from collections import Counter
 
 import pytest
 
 from insitu.integrations.dbt.target import Warehouse
+from insitu.integrations.dbt.target.inventory import KINDS
 from tests.audit.shop import (
     AS_OF,
     CONFIG,
@@ -41,9 +43,12 @@ def others(tables, pattern=THE_PERSON):
 @pytest.fixture(scope="module")
 def shop(engine, new_project, request):
     project = new_project(engine)
-    # A forecast has twenty tables, and Spark takes seconds over each.
-    write_shop(project, forecast=engine.name != "spark" and request.config.getoption("--extended"))
+    # A forecast and a backtest add fifteen tables, and Spark takes seconds over each.
+    is_extended = engine.name != "spark" and request.config.getoption("--extended")
+    write_shop(project, forecast=is_extended)
     build_shop(project)
+    if is_extended:
+        project.insitu("backtest", "lapse", "--input", "habits", "--vars", AS_OF)
     create = engine.dialect.templates["create_table_as"].format
     project.execute(create("{schema}.insitu_stage_0123456789abcdef", f"SELECT {PERSON} AS kept_1"))
     project.execute(
@@ -118,6 +123,7 @@ class TestOneShop:
         ):
             assert others(after)[name] == others(before)[name]
 
+    @pytest.mark.extended
     def test_entries_that_were_removed_are_forgotten_and_dropped_too(self, shop):
         shop.write("insitu.yml", "models:\n" + CONFIG[CONFIG.index("  basket:") :])
         for name in ("past", "recent", "mailing_list"):
@@ -159,3 +165,18 @@ def test_the_first_releases_tables_are_forgotten_through_dbt_2(project):
                 row for row in before[name] if person not in (row.get("user_id"), row.get("_stored_key_1"))
             ]
             assert Counter(map(str, rows)) == Counter(map(str, kept)), name
+
+
+@pytest.mark.engines("duckdb")
+def test_every_generated_node_is_known_by_its_name_once_its_entry_is_removed(project):
+    write_shop(project, forecast=True)
+    config = project.read("insitu.yml").replace("in_dbt: false", "retrain: {when: drift}")
+    project.write("insitu.yml", config.replace("    keep: customer_id\n", "    history: {keep: 9d}\n"))
+    project.insitu("generate")
+    files = (
+        path
+        for folder in ("models", "tests", "snapshots")
+        for path in project.path.glob(f"{folder}/insitu/**/*__*.sql")
+    )
+    kinds = {path.stem.partition("__")[2] for path in files}
+    assert len(kinds) > 50 and not [kind for kind in kinds if not re.fullmatch("|".join(KINDS), kind)]

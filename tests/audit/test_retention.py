@@ -1,17 +1,35 @@
 """`history.keep` deletes old predictions and changes no figure. Time passes by backdating stored rows."""
 
 from datetime import UTC, datetime
+from types import SimpleNamespace
 
 import pandas as pd
+import pyarrow as pa
 import pytest
 from sklearn.linear_model import LogisticRegression
 
+from insitu.features.durations import DAY
+from insitu.monitoring.reading import PythonTable
+from insitu.scoring.retention import Retention, closing_sql
+from insitu.sql.deletion import WHOLE_COPY, table_digest
+from insitu.warehouse.runner import input_table
+from tests.audit.shop import (
+    AS_OF,
+    PERSON,
+    USERS_TABLES,
+    build_shop,
+    every_row,
+    holding,
+    table_names,
+    write_shop,
+)
 from tests.harness import CI_ENGINES
 from tests.harness.dbt2 import on_dbt
+from tests.monitoring.tables import no_rows, on_quick_engines
 from tests.project.shop import customers, fitted, staged_tables
 
 BUILD = ("build", "--exclude-resource-type", "test", "--exclude", "churn__prepared")
-TIMES = {"history": "predicted_at", "rejections": "rejected_at", "label_log": "first_seen_at"}
+TIMES = {"reasons_log": "explained_at", "rejections": "rejected_at", "label_log": "first_seen_at"}
 
 
 def write_config(project, history, monitor="labels: {input: truth, column: churned}"):
@@ -20,9 +38,9 @@ def write_config(project, history, monitor="labels: {input: truth, column: churn
     return project.insitu("generate", check=False)
 
 
-def let_pass(project, days, tables=TIMES):
+def let_pass(project, days, tables=("history", "rejections", "label_log"), model="churn"):
     for node in tables:
-        name, time = f"{{schema}}.churn__{node}", TIMES[node]
+        name, time = f"{{schema}}.{model}__{node}", TIMES.get(node, "predicted_at")
         columns = project.query(f"SELECT * FROM {name} LIMIT 0").column_names
         moved = {time: f"{time} - INTERVAL '{days}' DAY AS {time}"}
         listed = ", ".join(moved.get(column, project.engine.dialect.identifier(column)) for column in columns)
@@ -33,9 +51,9 @@ def let_pass(project, days, tables=TIMES):
         project.execute("DROP TABLE {schema}.earlier")
 
 
-def figures(project, node):
-    rows = project.table(f"churn__{node}").to_pandas().drop(columns="measured_at", errors="ignore")
-    order = [name for name in ("period", "decile") if name in rows]
+def figures(project, node, model="churn"):
+    rows = project.table(f"{model}__{node}").to_pandas().drop(columns="measured_at", errors="ignore")
+    order = [name for name in ("model_version", "period", "decile", "column_name") if name in rows]
     return rows.sort_values(order).reset_index(drop=True)
 
 
@@ -158,3 +176,96 @@ def test_only_a_whole_build_of_this_target_prunes_and_what_was_in_force_stays(pr
 def test_a_length_that_may_be_a_slip_is_refused(project, history, message):
     result = write_config(project, history, "drift: false")
     assert result.exit_code == 1 and message in result.stderr
+
+
+@pytest.mark.extended
+@pytest.mark.engines("duckdb", "clickhouse")
+def test_a_challengers_log_and_the_reasons_are_pruned_too_and_a_person_is_still_forgotten(project):
+    write_shop(project)
+    config = project.read("insitu.yml").replace(
+        "    input: recent\n", "    input: recent\n    history: {keep: 30d}\n"
+    )
+    project.write(
+        "insitu.yml", config.replace("    input: orders\n", "    input: orders\n    history: {keep: 30d}\n")
+    )
+    project.insitu("generate")
+    build_shop(project)
+    before = figures(project, "performance", "lapse")
+    let_pass(project, 90, ["history", "shadow_log", "reasons_log"], "lapse")
+    let_pass(project, 90, ["history"], "basket")
+    project.write("models/recent.sql", project.read("models/recent.sql") + " and customer_id > 9")
+    for _ in range(2):
+        project.dbt(
+            "build", "--select", "recent+", "orders+", "--exclude-resource-type", "test", "--vars", AS_OF
+        )
+
+    pruned = {row["node"]: row["row_count"] for row in project.table("lapse__pruned").to_pylist()}
+    assert pruned == {"history": 18, "shadow_log": 18, "reasons_log": 18}
+    pd.testing.assert_frame_equal(
+        figures(project, "performance", "lapse"), before, check_dtype=False, rtol=1e-12
+    )
+    assert project.insitu("status", "lapse", "--vars", AS_OF, check=False).exit_code in (0, 3)
+    assert {"basket__past_performance", "basket__closed_labels"} <= holding(every_row(project))
+    project.insitu("forget", f"customer_id={PERSON}", "--yes", "--vars", AS_OF)
+    assert holding(every_row(project)) <= USERS_TABLES
+
+
+@on_quick_engines
+@pytest.mark.parametrize(
+    ("labels_recur", "judged", "wait", "closed"),
+    [
+        (False, [], 999, [1, 2]),  # Only the last prediction can get the one label.
+        (False, [1], 999, [1, 2, 3]),
+        (True, [], 999, []),
+        (True, [2], 999, [1, 2]),  # A later label shows that none is coming for January.
+        (True, [], 90, [1]),
+        (True, [], 0, [1, 2, 3]),
+    ],
+)
+def test_a_period_closes_once_no_label_is_awaited(engine, labels_recur, judged, wait, closed):
+    def recorded(name, months):
+        times = pa.array([datetime(2024, month, 15) for month in months], pa.timestamp("us"))
+        engine.load(
+            name, {"id": [7] * len(months), "model_version": ["v"] * len(months), "predicted_at": times}
+        )
+        return PythonTable(
+            input_table(SimpleNamespace(fetch=engine.query, dialect=engine.dialect), name, name), None
+        )
+
+    horizon = str(int(datetime(2024, 4, 20, tzinfo=UTC).timestamp()) * 10**6)
+    retention = Retention(["id"], None, "month", horizon, engine.dialect)
+    history, outcomes = recorded("kept_history", [1, 2, 3]), recorded("kept_outcomes", judged or [1])
+    if not judged:
+        engine.execute("TRUNCATE TABLE kept_outcomes")
+    sql = closing_sql([history], outcomes, retention, wait * DAY, labels_recur, no_rows)
+    months = engine.query(f"SELECT {engine.dialect('to_text', 'period')} AS day FROM ({sql}) AS closed")
+    assert sorted(int(day[5:7]) for day in months[0].to_pylist()) == closed
+
+
+@pytest.mark.extended
+@pytest.mark.engines("spark")
+def test_a_build_finishes_a_killed_overwrite_and_prunes_with_no_delete(project):
+    build = (
+        "run",
+        "--select",
+        "churn__rejected",
+        "churn__rejections",
+        "churn__predictions",
+        "churn__history+",
+    )
+    fitted(project, LogisticRegression())
+    project.load("customers", customers(9))
+    entry = "key: id, input: customers, file: ml/churn.json, history: {keep: 9d}, guards: {volume: ignore}"
+    project.write("insitu.yml", f"models:\n  churn: {{{entry}, monitor: {{drift: false}}}}\n")
+    project.insitu("generate")
+    project.dbt(*build)
+    let_pass(project, 20, ["history"])
+    whole = WHOLE_COPY + table_digest("churn__history")
+    project.execute(f"CREATE TABLE {{schema}}.{whole} AS SELECT * FROM {{schema}}.churn__history")
+    project.execute("TRUNCATE TABLE {schema}.churn__history")
+    project.load("customers", customers(9)[:6])
+    project.dbt(*build)
+    assert ages(project) == dict.fromkeys(range(6), (20,))
+    assert [name for name in table_names(project) if ".insitu_" in name] == [
+        f"{project.schema}.insitu_locations"
+    ]
