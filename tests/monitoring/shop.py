@@ -30,7 +30,7 @@ models:
   first:
     key: id
     input: past
-    train: {{input: past, target: churned, estimator: "ml.py:logistic", features: [spend, {RECENCY}]}}
+    train: {{input: past, target: churned, features: [spend, {RECENCY}]}}
   grade:
     description: '{MARKUP}'
     key: id
@@ -48,6 +48,8 @@ models:
       labels: {{input: homes, column: price}}
       expect: {{bias: 9000}}
       max_age_hours: 0.000001
+forecasts:
+  sales: {{input: orders, time: day, value: amount, period: day, horizon: 7}}
 """
 
 
@@ -103,9 +105,12 @@ def build(project):
     july.loc[:35, "plan"], july.loc[36:38, "plan"] = MARKUP, RARE_LEVEL
     july.loc[40:42, "store"] = SMALL_STORE
     truth = pd.concat([spring, july])
+    days = pd.date_range("2026-01-01", periods=90)
+    project.load(
+        "orders", pd.DataFrame({"day": days.date, "amount": 50 + past.spend[:90] + days.day_of_week})
+    )
     for name, rows in {"homes": now, "past": past, "customers": spring, "truth": truth}.items():
         project.load(name, rows)
-    project.write("ml.py", "from sklearn.linear_model import LogisticRegression as logistic")
     project.write("insitu.yml", CONFIG)
     project.insitu("generate")
     versions = []

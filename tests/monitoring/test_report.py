@@ -100,7 +100,9 @@ def probabilities(model, rows):
 def test_each_models_status_is_on_the_first_screen(page):
     rows = texts(page, "nav tbody tr")
     statuses = [["churn", "warning"], ["first", "not"], ["grade", "warning"], ["price", "failing"]]
-    assert [row.split()[:2] for row in rows] == statuses
+    assert [row.split()[:2] for row in rows[:4]] == statuses
+    assert rows[4].startswith("sales") and "7 days ahead" in rows[4]
+    assert "may be one row of the input" in texts(page, "footer")[0]
     assert "12 rows rejected (1%)" in rows[2]
     assert page.locator("nav tbody tr").last.bounding_box()["y"] < page.viewport_size["height"]
     assert "Last built" in page.locator("#price .finding.failing").inner_text()
@@ -239,6 +241,7 @@ def test_a_first_report_leads_with_how_good_the_model_is_and_what_drives_it(page
     assert "Better than a blind guess" in quality
     assert texts(page, "#first .drivers .label") == ["spend", RECENCY]
     assert "not measured No new rows to compare" in texts(page, "#first .finding")[2]
+    assert len(texts(page, "#first .leaderboard tr:has-text('chosen')")) == 1
     assert "in the same build" in page.locator("#first .versions").inner_text()
 
 

@@ -44,10 +44,13 @@ def test_exactly_the_planted_faults_are_found(demo):
     assert query(demo.folder, "select distinct column_name from churn__drift where drifted") == [
         ("completion_rate_28d",)
     ]
+    within = "select distinct segment from churn__drift where drifted and segment_column = 'plan' order by 1"
+    assert query(demo.folder, within) == [("family",), ("free",), ("premium",)]
 
 
 def test_champion_and_challenger_are_measured_on_late_labels(demo):
-    worst = query(demo.folder, "select model_version, min(auc) from churn__performance group by 1")
+    whole = "churn__performance where segment_column is null"
+    worst = query(demo.folder, f"select model_version, min(auc) from {whole} group by 1")
     assert len(worst) == 2 and all(auc > 0.85 for _, auc in worst)
     assert insitu(demo.folder, "verify", "churn").exit_code == 0
 

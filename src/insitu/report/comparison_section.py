@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from insitu.monitoring.bins import MIN_LEVEL_ROWS
 from insitu.report.charts import Chart
 from insitu.report.performance_section import trend
 from insitu.report.scores import Score, measured_scores, stored_score
@@ -55,10 +56,11 @@ def _comparison(tables: ModelTables, other: str, with_chart: bool) -> Comparison
     if rows[0]["unverified_rows"]:
         basis += f" One of them may have been fitted on {rows[0]['unverified_rows']:,} of these."
     promote = f"Run `insitu promote {tables.name} {other}`, and then `dbt build`." if tables.history else ""
+    periods = [row for row in rows[2:] if row["row_count"] >= MIN_LEVEL_ROWS]
     return replace(
         _verdict(tables, other, Score(main, gain, (gain - reach, gain + reach)), basis, promote),
         scores=scores,
-        chart=trend(tables, f"{main.title} on shared rows", main, rows[2:]) if with_chart else None,
+        chart=trend(tables, f"{main.title} on shared rows", main, periods) if with_chart else None,
     )
 
 
