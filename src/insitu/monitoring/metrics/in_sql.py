@@ -112,8 +112,10 @@ class Totals:
         )
 
     def over_scores(self, name: str, term: str) -> str:
-        """Returns the sum over scores of a term. It may name `{weight}` and `{actuals}` at that score,
-        `{weight_so_far}` and `{actuals_so_far}` down to it, and the `{whole}` batch's weight and `{rows}`.
+        """Returns the sum over scores of a term.
+
+        The term may name `{weight}` and `{actuals}` at that score, `{weight_so_far}` and `{actuals_so_far}`
+        down to it, and the batch's `{whole}` weight and number of `{rows}`.
         """
         ordered = f"{self._partition} ORDER BY _score DESC"
         names = {}
@@ -183,13 +185,9 @@ def _of_numbers(totals: Totals, metric: MetricDefinition) -> str:
         return ratio(summed, bounded, totals.dialect)
     if name in ("mse", "rmse", "r2"):
         mse = totals.mean("squared errors", f"{ERROR} * {ERROR}")
-        return (
-            f"1 - {mse} / NULLIF({totals.variance}, 0)"
-            if name == "r2"
-            else f"SQRT({mse})"
-            if name == "rmse"
-            else mse
-        )
+        if name == "r2":
+            return f"1 - {mse} / NULLIF({totals.variance}, 0)"
+        return f"SQRT({mse})" if name == "rmse" else mse
     if name == "mape":
         shares = totals.total("relative errors", f"ABS({ERROR} / NULLIF(_actual, 0))")
         return f"{shares} / NULLIF({totals.total('nonzero', flag('_actual <> 0'))}, 0)"
