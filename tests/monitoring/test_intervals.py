@@ -102,6 +102,14 @@ def test_skewed_errors_move_the_interval_and_outcomes_that_are_never_negative_bo
     assert answers["lower_95"].min() == 0 and (answers["upper_95"] > 3 * answers["prediction"]).all()
 
 
+def test_a_model_fitted_on_an_array_takes_one():
+    rows = houses(200, 8)
+    inputs = rows[["area", "id"]].to_numpy()
+    model = insitu.compile(LinearRegression().fit(inputs[:100], rows.price[:100]))
+    answers = model.with_intervals(inputs[100:], rows.price[100:], [90]).predict(inputs)
+    assert covered(answers, rows.price, 90).mean() == pytest.approx(0.9, abs=0.06)
+
+
 def test_a_model_with_no_errors_has_intervals_of_no_width():
     rows = houses(100, 5)
     exact = plain().predict(rows)["prediction"]
@@ -121,6 +129,7 @@ def test_the_engine_gives_numpys_bounds_and_none_for_a_refused_row(engine):
         np.testing.assert_allclose(scored[name].to_numpy(), expected[name], rtol=1e-9)
 
 
+@pytest.mark.slow
 def test_a_model_that_runs_in_python_stores_the_same_bounds():
     sample, later, rows = houses(500, 0)[INPUTS], houses(4000, 1), houses(50, 7)
     rows.loc[0, "district"] = "unknown"
@@ -189,6 +198,7 @@ NEIGHBOURS = shop.returning("KNeighborsRegressor(1)", "from sklearn.neighbors im
 TREE = shop.returning("DecisionTreeRegressor(random_state=0)", "from sklearn.tree import *")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("code", "runtime", "refit"),
     [

@@ -157,6 +157,7 @@ def test_the_engine_gives_numpys_estimates(engine, kind):
 @pytest.mark.parametrize(
     ("kind", "names"), [("binary", ["auc", "f1", "lift_at_10pct"]), ("regression", ["rmse"])]
 )
+@pytest.mark.slow
 def test_an_interval_holds_the_true_value_about_95_times_in_100(kind, names):
     true = in_numpy(kind, scored(kind, 100_000, 999), wanted=names)
     samples = [in_numpy(kind, scored(kind, 400, seed), wanted=names) for seed in range(100)]

@@ -146,6 +146,12 @@ def test_the_report_and_status_read_every_engine(life):
             "minutes, probability of class Yes",
             "Recall of class Yes",
             "On the rows that both share",
+            "Its gain in AUC is",
+            "By region",
+            "Gain by threshold",
+            "How each main input moves it",
+            "Past drift",
+            "rare level",
             "over the scored rows",
             *life.pipelines,
         )

@@ -53,6 +53,7 @@ def test_labels_are_overdue_once_they_lag_more_than_they_did(duck, case):
     assert overdue(duck, *arguments) == (month(arguments[0]) if expected else None)
 
 
+@pytest.mark.extended("spark")
 def test_every_engine_finds_the_newest_period(engine):
     assert overdue(engine, 6, 1, [None, 2, 6]) == month(6)
 

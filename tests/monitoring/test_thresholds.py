@@ -62,7 +62,13 @@ def test_a_wrong_setting_is_explained(keys, message):
         config(**keys)
 
 
-@pytest.mark.parametrize("labels", [("it's no", "{yes}"), (False, True), (3, 7)])
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ("it's no", "{yes}"),
+        *(pytest.param(each, marks=pytest.mark.extended("spark")) for each in ((False, True), (3, 7))),
+    ],
+)
 def test_a_probability_at_or_above_it_is_positive_and_the_column_keeps_its_type(engine, labels):
     # The leaves hold exactly 0, 1/4 and 1.
     x, positive = np.repeat([0.0, 1, 2], 4), np.array([0] * 7 + [1] * 5)
@@ -82,6 +88,7 @@ def test_a_probability_at_or_above_it_is_positive_and_the_column_keeps_its_type(
     assert lowered.to_pylist() == [labels[0], labels[1], labels[1], None] and lowered.type == usual.type
 
 
+@pytest.mark.extended("spark")
 def test_each_step_of_the_curve_is_the_confusion_matrix_at_its_threshold(engine):
     rows = judged("champion", 1500, 1.5, 0).round({"probability": 3})
     rows["predicted"] = (rows.probability >= 0.3333) * 1.0

@@ -25,6 +25,11 @@ class Estimate:
     baseline: float | None = None
     parts: tuple[float, ...] = field(default=(), repr=False)
 
+    def __post_init__(self) -> None:
+        # The mean outcome has exactly 0 for these, where its rounding error would be printed.
+        if self.baseline and self.metric.name in ("r2", "bias"):
+            object.__setattr__(self, "baseline", 0.0)
+
     @property
     def standard_error(self) -> float | None:
         """Returns None if there are too few rows to tell."""
