@@ -31,6 +31,7 @@ def only_version(registry):
     return version
 
 
+@pytest.mark.extended("spark")
 def test_every_engine_draws_the_same_sample_and_records_its_rows(engine):
     registry, rows = new_registry(engine), payments(12_000)
     outcome = trained(registry, rows, max_rows=2_000, **FRAUD)

@@ -85,6 +85,7 @@ def assert_same_answers(model, library, tolerance=1e-6):
         assert share == pytest.approx(theirs[label], abs=tolerance)
 
 
+@pytest.mark.extended("spark")
 def test_every_engine_fits_the_librarys_logistic_regression(engine):
     registry, model, library = fitted_both_ways(
         engine, "usual(LogisticRegression(**EXACT))", "bought", weight="size"

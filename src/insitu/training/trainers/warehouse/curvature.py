@@ -50,7 +50,7 @@ class DesignSample:
         return Sums(
             float(values @ self.weights),
             np.vstack([self._hot.T @ slopes, self._doubles.T @ slopes]),
-            np.concatenate([curvature @ self._hot, curvature @ self._doubles**2]),
+            np.concatenate([curvature @ self._hot, np.zeros(self._doubles.shape[1])]),
         )
 
     def hessian(self, weights: Values, exact: Sums, to_parameters: sparse.csr_array) -> sparse.csr_array:

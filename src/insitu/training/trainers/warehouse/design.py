@@ -60,9 +60,7 @@ class Design:
         self._doubles = [f"double_{number}" for number in range(len(self.numbers))]
         self._columns = [*self._codes, *self._doubles, OUTCOME.name, WEIGHT.name]
         self.relation = self._store(checks)
-        averages = [f"AVG({name}) AS mean_{name}" for name in [*self._doubles, WEIGHT.name]]
-        *means, mean_weight = rows.table.first_row(f"SELECT {', '.join(averages)} FROM {self.relation}")
-        self.means, self.total_weight = np.array(means, dtype=np.float64), float(mean_weight) * rows.count
+        self.means, self.reach, self.total_weight = self._summarise()
         self.to_features = self._to_features(parts)
         self._programs: dict[int, Program] = {}
 
@@ -76,6 +74,15 @@ class Design:
         relation = self._rows.scratch.store(f"SELECT {listed}, failed_check FROM ({select}) AS computed")
         self._rows.refuse_failed_checks(relation, program)
         return relation
+
+    def _summarise(self) -> tuple[Values, Values, float]:
+        """Returns the doubles' means, the range of each column of the basis, and the total weight."""
+        calls = [
+            f"AVG({name}) AS mean_{name}, MAX({name}) - MIN({name}) AS range_{name}" for name in self._doubles
+        ]
+        select = f"SELECT {', '.join([*calls, 'SUM(weight) AS total'])} FROM {self.relation}"
+        found = np.concatenate(_arrays(self._fetch(select)))
+        return found[:-1:2], np.concatenate([np.ones(self.starts[-1]), found[1::2]]), float(found[-1])
 
     def _to_features(self, parts: Sequence[tuple[Node, float, float]]) -> sparse.csr_array:
         starts = dict(zip(self.levels, self.starts.tolist(), strict=False))

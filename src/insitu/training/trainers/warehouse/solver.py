@@ -7,7 +7,6 @@ and without one it needs hundreds of passes.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from itertools import count
 
 import numpy as np
@@ -21,7 +20,7 @@ from insitu.training.trainers.warehouse.design import Design, Sums
 from insitu.training.trainers.warehouse.losses import Loss
 
 # The last step moves no feature's part of a score by more than this.
-_TOLERANCE = 1e-7
+_TOLERANCE = 2e-7
 _MOST_PASSES = 100
 _LEAST_ROWS_OF_A_LEVEL = 5
 # Curvature changes along a step that moves a score further, so such a step teaches L-BFGS nothing.
@@ -74,14 +73,13 @@ class Solver:
         self._is_penalised = np.tile(
             np.arange(self._to_basis.shape[1]) >= objective.has_intercept, self._scores
         )
-        reach = abs(self._to_basis).multiply(self._sample.reach()[:, None]).max(axis=0).toarray()
-        self._reach = np.tile(reach.ravel(), self._scores)
+        self._reach = self._by_parameter(design.reach)
         cells = np.unique(self._sample.places, axis=1).shape[-1] if design.levels else 1
         self._in_cells = cells < len(self._sample.weights) / 2
 
     def solve(self) -> Solution:
         penalties = float(self._objective.penalty) * self._is_penalised
-        point = self._at(self._start(penalties), penalties, partial(self._pass, thorough=True))
+        point = self._at(self._start(penalties), penalties, self._pass)
         self._add_rare_levels(point.sums)
         parameters, point = self._minimise(point, penalties, self._pass, _TOLERANCE)
         if self._passes >= _MOST_PASSES:
@@ -103,11 +101,13 @@ class Solver:
         """Fits the sample. One imagined row for each feature keeps it from trusting a level's few rows."""
         parameters = np.where(self._is_penalised, 0, self._objective.start)
         curvature = self._sample.sums(self._weights(parameters)).curvature[0]
-        prior = curvature / len(self._sample.weights) / self._scores * self._reach**2 * self._is_penalised
+        reach = self._by_parameter(self._sample.reach())
+        prior = curvature / len(self._sample.weights) / self._scores * reach**2 * self._is_penalised
         point = self._at(parameters, penalties + prior, self._sample.sums)
         return self._minimise(point, penalties + prior, self._sample.sums, 1e-2)[0]
 
-    def _pass(self, weights: Values, thorough: bool = False) -> Sums:
+    def _pass(self, weights: Values) -> Sums:
+        thorough = not self._passes or bool(self._sample.missed.any())
         self._passes += 1
         self._say(f"Pass {self._passes} over the rows")
         return self._design.sums(self._objective.loss, weights, in_cells=self._in_cells, thorough=thorough)
@@ -119,9 +119,8 @@ class Solver:
             return
         parts = [[*sample.columns[:-1], sample.weights]]
         for block, places in enumerate(sample.places):
-            is_rare = (np.bincount(places, minlength=design.size) < _LEAST_ROWS_OF_A_LEVEL) & (
-                exact.curvature > 0
-            )
+            counts = np.bincount(places, minlength=design.size)
+            is_rare = (counts < _LEAST_ROWS_OF_A_LEVEL) & (exact.curvature > 0)
             if (own := is_rare[design.starts[block] : design.starts[block + 1]]).any():
                 parts.append(design.rows_of_levels(block, own, _LEAST_ROWS_OF_A_LEVEL))
         columns = list(map(np.concatenate, zip(*parts, strict=True)))
@@ -180,12 +179,19 @@ class Solver:
     def _hessian(self, point: _Point) -> sparse.csr_array:
         return self._sample.hessian(self._weights(point.parameters), point.sums, self._to_basis)
 
+    def _by_parameter(self, reach: Values) -> Values:
+        """Returns how far each parameter's feature reaches, given how far the columns of the basis do."""
+        return np.tile(
+            abs(self._to_basis).multiply(reach[:, None]).max(axis=0).toarray().ravel(), self._scores
+        )
+
     def _weights(self, parameters: Values) -> Values:
         return np.asarray(self._to_basis @ parameters.reshape(self._scores, -1).T)
 
     def _moved(self, step: Values) -> float:
-        """Returns the most that a step moves a score in the sample, in the objective's units."""
-        moves = self._sample.scores(self._weights(step))
+        """Returns the most that a step moves a score, in the sample or through values that it lacks."""
+        weights, is_missed = self._weights(step), self._sample.missed > 0
+        moves = np.vstack([self._sample.scores(weights), (weights * self._design.reach[:, None])[is_missed]])
         differences = moves - moves.mean(axis=1, keepdims=True) * (self._scores > 1)
         return float(np.abs(differences).max()) / self._objective.unit
 

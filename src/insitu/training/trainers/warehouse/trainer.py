@@ -31,15 +31,11 @@ from insitu.training.rows import Progress, TrainingRows
 from insitu.training.sampling import columns_read, draw_sample
 from insitu.training.scratch import ScratchTables
 from insitu.training.settings import TrainingSettings
-from insitu.training.trainers.in_memory import InMemoryTrainer
+from insitu.training.trainers.in_memory import MOST_CLASSES, InMemoryTrainer
 from insitu.training.trainers.interface import Fit
 from insitu.training.trainers.warehouse import boosters, linear
 from insitu.training.trainers.warehouse.last_step import Typed, last_step_of
-from insitu.training.trainers.warehouse.pipelines import (
-    cannot_fit,
-    refuse_unsupported,
-    split_pipeline,
-)
+from insitu.training.trainers.warehouse.pipelines import cannot_fit, refuse_unsupported, split_pipeline
 from insitu.training.trainers.warehouse.stored_rows import Extent, StoredRows
 
 SAMPLE_ROWS = 50_000
@@ -152,6 +148,10 @@ class WarehouseTrainer(InMemoryTrainer):
             parameters=parameters_of(estimator),
             libraries=library_versions(estimator),
         )
+
+    def _most_classes(self) -> int:
+        """The estimator never sees the sample's weights, so any classifier's may keep rare classes."""
+        return MOST_CLASSES * is_classifier(self._estimator)
 
     def _allowed_identifiers(self) -> Sequence[str]:
         """The sample makes a level look rare that many rows of the whole table share."""
