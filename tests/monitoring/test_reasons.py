@@ -197,7 +197,8 @@ def test_counters_combinations_and_empty_leaves_follow_catboost(booster, target,
     assert_equal(*reasons(model, FRESH[INPUTS], engine), theirs[:, :-1], theirs[:, -1], 1e-9)
 
 
-def test_catboosts_depthwise_trees_add_up_though_its_own_values_do_not():
+def test_catboosts_depthwise_trees_add_up_to_its_score():
+    """CatBoost's own values do not always, so they cannot be the measure here."""
     booster = CatBoostRegressor(8, depth=4, grow_policy="Depthwise", **QUIET).fit(X, Y)
     found, parts = reasons(insitu.compile(booster, X), X)
     assert list(found.base_value + parts.sum(axis=1)) == pytest.approx(booster.predict(X), abs=1e-9)

@@ -1,7 +1,7 @@
 """Reasons in a dbt project, and `insitu explain`."""
 
 import json
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from types import SimpleNamespace
 
 import numpy as np
@@ -23,10 +23,10 @@ WORDING = "On {{ plan }} {% raw %} it's {value}"
 CONFIG = """
 models:
   churn:
-    key: id
+    key: [id, day]
     input: people
     file: model.json
-    monitor: {drift: false}
+    monitor: {drift: false, time: day}
     reasons: %s
 """
 BUILD = ("build", "--select", "churn__rejected", "churn__predictions", "churn__history", "churn__reasons+")
@@ -55,7 +55,9 @@ def life(engine, new_project):
         fitted(xgboost.XGBClassifier(n_estimators=3, max_depth=3)),
     )
     insitu.compile(pipeline, training).save(project.path / "model.json")
-    before = listeners(300, 1).assign(plan=lambda rows: rows.plan.mask(rows.id == 0, AWKWARD))
+    before = listeners(300, 1).assign(
+        day=date(2026, 3, 1), plan=lambda rows: rows.plan.mask(rows.id == 0, AWKWARD)
+    )
     after = before.assign(minutes=before.minutes.mask(before.id == 0, 5.0)).query("id != 1")
     project.load("people", before)
     project.write(
@@ -88,7 +90,7 @@ def test_only_changed_rows_are_explained_again_and_logged(life):
 def test_explain_shows_a_prediction_as_it_was(life):
     then, now = (
         explained(life.project, "ID=0", "--at", life.between.isoformat()),
-        explained(life.project, "id=0"),
+        explained(life.project, "id=0", "day=2026-03-01"),
     )
     for found, rows in ((then, life.before[:1]), (now, life.after[:1])):
         assert found["outputs"]["probability"] == pytest.approx(
@@ -109,6 +111,7 @@ def test_explain_shows_a_prediction_as_it_was(life):
     [
         (["id=0", "--at", "2020-01-01"], "The first on record is from"),
         (["id=0' OR '1'='1"], "has no prediction for id = 0' OR"),
+        (["day=2026-03-01"], "also has 'id'"),
         (["idd=0"], "Did you mean 'id'?"),
         (["id=0", "--at", "03/01/2026"], "write 2026-03-01"),
     ],

@@ -10,7 +10,7 @@ from insitu.explain.shown_values import MISSING
 from insitu.integrations.dbt.project import Project
 from insitu.integrations.dbt.target import connect
 from insitu.integrations.dbt.target.run_dbt import DbtOptions
-from insitu.report.past_prediction import PastPrediction, past_prediction, whole_key
+from insitu.report.past_prediction import PastPrediction, past_prediction, typed_key
 from insitu.report.tables import ModelTables
 from insitu.sql.key_values import parse_pairs
 
@@ -48,7 +48,7 @@ def command(
     Name the row by the model's key: insitu explain churn customer_id=42 --at 2026-03-01
     """
     project = Project.open(options.project_dir)
-    key = whole_key(name, project.model_config(name).key, parse_pairs(pairs))
+    key = typed_key(name, project.model_config(name), parse_pairs(pairs))
     with connect(options) as warehouse:
         found = past_prediction(ModelTables(warehouse, project, name), key, at)
     if as_json:

@@ -1,12 +1,13 @@
 """One prediction as it was made, with its inputs and its reasons, for `insitu explain`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import numpy as np
 
+from insitu.config.schema import ModelConfig
 from insitu.errors import InsituError
 from insitu.explain.citing import citable, largest
 from insitu.explain.explanation import explain
@@ -59,16 +60,18 @@ class PastPrediction:
         return None if alike[1:] else self.contributions.get(snake_case(f"contribution_{name}"))
 
 
-def whole_key(model: str, key: Sequence[str], typed: Mapping[str, str]) -> dict[str, str]:
-    """Returns the typed value of each column of the model's key."""
-    values = {name.lower(): value for name, value in typed.items()}
+def typed_key(model: str, config: ModelConfig, typed: Mapping[str, str]) -> dict[str, str]:
+    """Returns the typed value of each column of the key. The column `monitor.time` may be left out."""
+    key, values = config.key, {name.lower(): value for name, value in typed.items()}
     for name in typed:
         if name.lower() not in map(str.lower, key):
             raise InsituError(f"'{name}' is not in the key of {model}. {suggestion(name, key)}")
-    if lacking := [name for name in key if name.lower() not in values]:
+    if lacking := [
+        name for name in key if name.lower() not in (*values, (config.monitor.time or "").lower())
+    ]:
         example = " ".join(f"{name}=VALUE" for name in key)
         raise InsituError(f"The key of {model} also has '{lacking[0]}'. Name the row as {example}.")
-    return {name: values[name.lower()] for name in key}
+    return {name: values[name.lower()] for name in key if name.lower() in values}
 
 
 def past_prediction(tables: ModelTables, key: Mapping[str, str], at: datetime | None) -> PastPrediction:
@@ -77,6 +80,10 @@ def past_prediction(tables: ModelTables, key: Mapping[str, str], at: datetime | 
         raise InsituError(f"{tables.name} keeps no history. Remove `history: false`, and run `dbt build`.")
     tables.warehouse.columns(f"{tables.name}__history")  # explains a table that is not built
     history = KeyRecord(tables, "history", key, "predicted_at")
+    for time in (name for name in tables.config.key if name not in key):
+        if latest := history.latest(time, at):
+            key = {**key, time: latest}
+            history = KeyRecord(tables, "history", key, "predicted_at")
     moment = history.in_force(at)
     if moment is None:
         raise InsituError(_no_prediction(tables, key, at, history))

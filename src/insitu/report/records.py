@@ -66,14 +66,16 @@ class KeyRecord:
 
     def in_force(self, at: datetime | None) -> int | None:
         """Returns the moment of the last row up to a time in UTC."""
-        if at is None:
-            return self._aggregate("MAX")
-        # The time is written as it was when it was recorded, so the session's zone has no effect.
-        limit = self._dialect("to_timestamp", self._dialect.text(str(at.replace(tzinfo=None))))
-        return self._aggregate("MAX", f"{self._time} <= {limit}")
+        moment = self._aggregate(f"MAX({self._moment})", *self._up_to(at))
+        return None if moment is None else int(moment)
 
     def first(self) -> int | None:
-        return self._aggregate("MIN")
+        moment = self._aggregate(f"MIN({self._moment})")
+        return None if moment is None else int(moment)
+
+    def latest(self, column: str, at: datetime | None) -> Any:
+        """Returns the latest value of a column of times among the rows up to a time, as text, or None."""
+        return self._aggregate(f"MAX({self.table.text(column)})", *self._up_to(at))
 
     def time_of(self, moment: int) -> datetime:
         [text] = self._fetch([self._dialect("to_text", self._time)], f"{self._moment} = {moment}")
@@ -103,10 +105,17 @@ class KeyRecord:
             found.whole[column.name] = value if is_plain else text
         return found
 
-    def _aggregate(self, function: str, *conditions: str) -> int | None:
+    def _up_to(self, at: datetime | None) -> list[str]:
+        if at is None:
+            return []
+        # The time is written as it was when it was recorded, so the session's zone has no effect.
+        limit = self._dialect("to_timestamp", self._dialect.text(str(at.replace(tzinfo=None))))
+        return [f"{self._time} <= {limit}"]
+
+    def _aggregate(self, sql: str, *conditions: str) -> Any:
         # ClickHouse gives 0, not NULL, for no rows.
-        count, moment = self._fetch(["COUNT(*)", f"{function}({self._moment})"], *conditions)
-        return int(moment) if count else None
+        count, value = self._fetch(["COUNT(*)", sql], *conditions)
+        return value if count else None
 
     def _fetch(self, expressions: list[str], *conditions: str) -> list[Any]:
         listed = (f"{sql} AS insitu_{number}" for number, sql in enumerate(expressions))
