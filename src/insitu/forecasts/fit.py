@@ -1,4 +1,4 @@
-"""Estimates each series' level, trend and usual error, as they were known before each period."""
+"""Estimates each series' level and trend, and the size of their errors, as known before each period."""
 
 from insitu.forecasts import method as constants
 from insitu.forecasts.context import Context, at_least, clipped
@@ -20,6 +20,7 @@ def fit_tables(context: Context) -> dict[str, str]:
     _cut_outliers(chain)
     _add_trend(chain)
     _add_levels(chain)
+    _add_losses(chain)
     _blend_levels(chain)
     expected = f"{floored('_near + _momentum')} * _factor"
     return chain.tables(
@@ -162,14 +163,18 @@ def _add_levels(chain: WindowChain) -> None:
         # This keeps rounding from choosing among averages that are all exact.
         | {"_least_loss": f"(1e-18 * _mean_squared + {chain.context.dialect.number(1e-60)}) * _error_weight"},
     )
-    columns = {}
+
+
+def _add_losses(chain: WindowChain) -> None:
+    method, columns = chain.context.method, {}
+    windows = method.windows
     for kind, step, value, factor in (
         ("near", 1, "_clean", "_factor"),
         ("far", method.far, "_later_clean", "_later_factor"),
     ):
         weight = f"_error_weight / {at_least(factor, constants.LEAST_FACTOR)}"
         for k in windows:
-            level = f"_level_{k}" if step == 1 else f"(_level_{k} + {later} * _slope)"
+            level = f"_level_{k}" if step == 1 else f"(_level_{k} + {step - 1} * _slope)"
             miss = f"({value} - {factor} * {level})"
             squares = chain.long_before(f"SUM({weight}\n    * {miss} * {miss})", step)
             columns[f"_{kind}_loss_{k}"] = f"COALESCE({squares}, 0)"

@@ -50,7 +50,7 @@ FAMILY_PRIOR = 1.0
 EVENT_PRIOR = 0.3
 # A regressor's effect is halved while it has been seen for this many periods.
 REGRESSOR_PRIOR = 3
-# The quantile of a Laplace distribution, whose tails are like real errors', counts as this many of them.
+# The quantile of a Laplace distribution, whose tails are like real errors', counts as this many errors.
 INTERVAL_PRIOR = 60
 # A variance that rests on n errors is raised by this over n + 1.
 FEW_ERRORS = 4

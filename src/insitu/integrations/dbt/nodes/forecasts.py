@@ -51,7 +51,8 @@ def forecast_files(name: str, forecast: Forecast, project: Project, dialect: Dia
     files: Files = {folder / f"{name}.yml": forecast_docs(name, forecast, list(tables))}
     for kind, sql in tables.items():
         config = {**(forecast.config if kind == "forecast" else shared), "materialized": "table"}
-        parts = [*checks.get(kind, ()), *[_NO_JIT] * kind.startswith(("seasons", "fit", "backtest")), sql]
+        is_large = kind.startswith(("seasons", "fit", "backtest", "anomalies"))
+        parts = [*checks.get(kind, ()), *[_NO_JIT] * is_large, sql]
         if kind == "history":
             config, parts = shared | append_only(dialect), _history(name, context)
         files[folder / f"{name}__{kind}.sql"] = _node(config, parts)
