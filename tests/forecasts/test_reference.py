@@ -57,6 +57,19 @@ def test_every_period_matches_the_reference(engine, period):
     assert_matches_reference(Built(engine, long_rows(values, period), **settings), values)
 
 
+def test_a_fit_that_is_stored_in_parts_matches_the_reference(duck):
+    values, names = assorted(30, 4), list("abcdefgh")
+    known = np.random.default_rng(2).random((len(names), 33, values.shape[1]))
+    plans = long_rows(known[0], "quarter").assign(
+        **{n: x.T.ravel() for n, x in zip(names, known, strict=True)}
+    )
+    settings = {"period": "quarter", "horizon": 3, "missing": "gap", "backtests": 2}
+    settings["regressors"] = {"input": "plans", "time": "at", "columns": names}
+    built = Built(duck, long_rows(values, "quarter"), tables={"plans": plans}, **settings)
+    assert len(built["fit_part_1"]) == len(built["fit"])
+    assert_matches_reference(built, values, regressors=list(known))
+
+
 def test_holidays_events_and_regressors_match_the_reference(engine):
     length, horizon, rng = 70, 9, np.random.default_rng(1)
     days, values = times("day", length + horizon, "2023-11-01"), assorted(length, 7)

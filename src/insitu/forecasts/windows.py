@@ -16,7 +16,7 @@ from insitu.sql.query import Cte, Query, aliased, select
 # Stands between a table's kind and the number of one of its parts.
 PART = "_part_"
 # Spark's analyzer gives up on a chain much longer than this, so a longer one is stored part by part.
-_MOST_LINKS = 22
+_MOST_LINKS = 18
 
 
 @dataclass(frozen=True)
