@@ -151,6 +151,16 @@ def test_a_hundred_trees_of_depth_six_fit_each_engines_budget(engine):
     assert_equal(found, parts, by_input(theirs, pipeline), theirs[:, -1], 1e-5)
 
 
+@ELSEWHERE_EXTENDED
+@pytest.mark.slow
+def test_a_path_of_more_splits_than_a_32_bit_integer_has_bits(engine):
+    rows = pd.DataFrame(np.eye(35)).add_prefix("x")
+    model = insitu.compile(DecisionTreeRegressor().fit(rows, 1.2 ** np.arange(35)), rows)
+    assert max(len(leaf.questions) for leaf in explain(model).leaves.leaves) == 34
+    (found, parts), (in_numpy, expected) = reasons(model, rows, engine, top=1), reasons(model, rows)
+    assert_equal(found, parts, expected, in_numpy.base_value, 1e-9)
+
+
 def test_gaps_and_native_categories_follow_xgboost(duck):
     rows = listeners(2000, 0)
     booster = xgboost.XGBRegressor(n_estimators=6, enable_categorical=True).fit(
@@ -414,7 +424,9 @@ def test_every_engine_shows_a_value_alike(engine):
             -0.5: "-0.5",
             0.0: "0",
             1 / 3: "0.333333",
-            123456789.4: "123456789",
+            100.0: "100",
+            -12345678.05: "-12345678.05",
+            12345678901.4: "12345678901",
             None: "missing",
         },
         "boolean": {1.0: "true", 0.0: "false", None: "missing"},

@@ -24,16 +24,19 @@ def _boolean(value: str, dialect: Dialect) -> str:
 
 
 def _number(value: str, dialect: Dialect) -> str:
-    """Shows six decimals at most, and none from ten million, where Spark would write an exponent."""
-    # ClickHouse and Spark may compute a branch that a row does not take, so no branch may overflow.
-    bounded = f"LEAST(GREATEST({value}, -1e15), 1e15)"
-    rounded = f"(FLOOR({bounded} * 1e6 + 5e-1) / 1e6)"
-    whole = dialect("to_text", dialect("to_integer", f"FLOOR({bounded} + 5e-1)"))
+    """Shows six decimals at most. The digits come from integers, since engines print doubles differently."""
+    # ClickHouse may compute a branch that a row does not take, so no branch may overflow.
+    millionths = dialect("to_integer", f"FLOOR(LEAST(ABS({value}), 1e12) * 1e6 + 5e-1)")
+    whole = dialect("divide_integers", millionths, "1000000")
+    padded = dialect("to_text", f"({millionths} - {whole} * 1000000 + 1000000)")
+    digits = joined([dialect("to_text", whole), dialect("text_substring", padded, "2", "6")], ".", dialect)
+    trimmed = dialect("text_trim_end", dialect("text_trim_end", digits, "'0'", "'0'"), "'.'", "'[.]'")
+    signed = dialect("concat", f"CASE WHEN {value} < 0 THEN '-' ELSE '' END", trimmed)
+    large = dialect("to_text", dialect("to_integer", f"FLOOR(LEAST(GREATEST({value}, -1e15), 1e15) + 5e-1)"))
     as_it_is = f"{value} IS NULL OR ABS({value}) >= 1e15 OR ABS({value}) < 1e-3 AND {value} <> 0"
     return dialect.doubles(
         f"CASE WHEN {as_it_is} THEN {dialect('to_text', value)} "
-        f"WHEN ABS({value}) >= 1e7 OR {rounded} = FLOOR({rounded}) THEN {whole} "
-        f"ELSE {dialect('to_text', dialect('to_double', rounded))} END"
+        f"WHEN ABS({value}) >= 1e9 THEN {large} ELSE {signed} END"
     )
 
 
