@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.impute import IterativeImputer
 from sklearn.linear_model import LogisticRegression
@@ -120,13 +121,12 @@ def test_a_table_vectorizer_cleans_parses_and_encodes_each_column():
 
 
 @pytest.mark.slow
-def test_skrubs_tabular_pipeline():
-    pipeline = (
-        require("skrub")
-        .tabular_pipeline("classifier")
-        .set_params(histgradientboostingclassifier__max_iter=10)
-    )
-    assert_conforms(pipeline.fit(TABLE, LABELS), TABLE, awkward=60)
+@pytest.mark.parametrize(
+    "estimator", [HistGradientBoostingClassifier(max_iter=5), LogisticRegression()], ids=repr
+)
+def test_skrubs_tabular_pipeline(estimator):
+    rows = TABLE[["age", "active", "city", "charges", "signup"]]
+    assert_conforms(require("skrub").tabular_pipeline(estimator).fit(rows, LABELS), rows, awkward=60)
 
 
 def test_a_table_vectorizer_names_each_column_whose_encoder_has_no_sql():

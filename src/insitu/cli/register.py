@@ -74,25 +74,18 @@ def command(
     """
     project = Project.open(options.project_dir)
     config = project.model_config(name)
-    serving, code = (
-        serving_of(config),
-        ProjectCode.of(project.root, config.train.estimator if config.train else None),
-    )
-    try:
-        with code.running():  # A pickle may hold classes of the project's own modules.
+    serving = serving_of(config)
+    # A pickle may hold classes of the project's own modules.
+    with ProjectCode.of(project.root, config.train.estimator if config.train else None).running():
+        try:
             model: Scorer | None = compile(file, trust=trust, allow_identifiers=allow_identifiers)
-    except UnsupportedError:
-        if config.runtime != "python":
-            raise
-        with code.running():
-            model, estimator = None, open_model_file(file, trust)
-        if not hasattr(estimator, "predict"):
-            raise
+        except UnsupportedError:
+            model, estimator = None, open_model_file(file, trust) if config.runtime == "python" else None
+            if not hasattr(estimator, "predict"):
+                raise
     with writing_to(project, name, options) as (registry, warehouse):
-        rows, seen = (
-            readable_source(warehouse, config.input),
-            source_in(warehouse, fitted_on) if fitted_on else None,
-        )
+        rows = readable_source(warehouse, config.input)
+        seen = source_in(warehouse, fitted_on) if fitted_on else None
         fitted_rows = whole_table(seen, config.key) if seen else None
         model = model or in_python(estimator, source_in(warehouse, config.input), seen, config.key)
         model = like_the_champion(registry, model, serving, rows)

@@ -21,6 +21,8 @@ MADE_UP_ROWS = 200
 # Made-up rows can lie far from the training data, where sums lose digits and scores tie.
 _MADE_UP_TOLERANCE = 1e-4
 _MADE_UP_MISMATCHES = 2
+# Large float32 terms that nearly cancel can leave an error up to about this size.
+_FLOAT32_ROUNDING = 1e-3
 
 
 def check_on_sample(model: Model, sample: Any) -> None:
@@ -28,9 +30,12 @@ def check_on_sample(model: Model, sample: Any) -> None:
         sample = take_rows(sample, np.linspace(0, rows - 1, most).astype(np.intp))
     check = _compare(model, sample, model.tolerance)
     if not check.ok:
+        remedy = "Check that the sample has the columns and types that the model was fitted on."
+        if model.tolerance > 1e-9 and check.largest_error < _FLOAT32_ROUNDING:
+            remedy = "Its float32 sums round by more than 1e-5. Fit it in float64, or scale the target."
         raise UnsupportedError(
-            f"Cannot compile {model.description}: insitu does not reproduce it on the sample.\n{check}\n"
-            "Check that the sample has the columns and types that the model was fitted on."
+            f"Cannot compile {model.description}: insitu does not reproduce it on the sample.\n"
+            f"{check}\n{remedy}"
         )
 
 

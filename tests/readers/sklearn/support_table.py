@@ -45,7 +45,12 @@ def support_table():
     classes = {family: {} for family in FAMILIES}
     for key, reader in [*TRANSFORMERS.items(), *PREDICTORS.items()]:
         library, _, name = key.partition(".")
-        is_inner_step = library in ("skrub", "flaml") and name not in ("AutoML", "Cleaner", "TableVectorizer")
+        is_inner_step = library in ("skrub", "flaml") and name not in (
+            "AutoML",
+            "Cleaner",
+            "SquashingScaler",
+            "TableVectorizer",
+        )
         if library != "insitu" and not is_inner_step:
             module = next(part for part in reversed(reader.__module__.split(".")) if part in family_of)
             classes[family_of[module]][f"`{key if library == 'imblearn' else name}`"] = None

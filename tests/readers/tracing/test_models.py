@@ -156,6 +156,16 @@ def test_a_refusal_lists_every_line_and_step_that_has_no_sql(as_prepare):
     assert all(cause in line for cause, line in zip(causes, lines, strict=True)), lines
 
 
+def test_what_follows_from_a_refused_line_is_not_listed():
+    def complete_rows(rows):
+        rows = rows.dropna()
+        return rows[["age"]] * 2
+
+    with pytest.raises(UnsupportedError, match="`dropna` drops") as refusal:
+        insitu.compile(FunctionTransformer(complete_rows).fit(ROWS), ROWS)
+    assert "\n" not in str(refusal.value)
+
+
 @pytest.mark.parametrize("zone", ["America/New_York", "Australia/Lord_Howe", "Asia/Kathmandu"])
 def test_the_parts_of_a_time_are_those_of_its_zone(zone):
     def prepare(d):

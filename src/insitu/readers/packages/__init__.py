@@ -19,6 +19,7 @@ TRANSFORMERS: dict[str, Transformer] = {
     },
     "optbinning.BinningProcess": as_transformer(binning.read_binning_process),
     "skrub.Cleaner": table_vectorizer.read_table_vectorizer,
+    "skrub.SquashingScaler": as_transformer(table_vectorizer.read_squashing_scaler),
     "skrub.TableVectorizer": table_vectorizer.read_table_vectorizer,
     **{f"skrub.{name}": reader for name, reader in table_vectorizer.COLUMN_READERS.items()},
 }

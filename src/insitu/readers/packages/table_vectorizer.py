@@ -1,13 +1,16 @@
-"""skrub's TableVectorizer and Cleaner: pipelines in which each step has a transformer for each column."""
+"""skrub's TableVectorizer and Cleaner, whose steps have a transformer for each column, and its scaler."""
 
+import copy
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from insitu.ir import Choice, Const, Level, TextOp, op
-from insitu.ir.functions import lookup
-from insitu.readers.sklearn.arrays import unchecked_floats
+import numpy as np
+
+from insitu.ir import Choice, Const, Level, Node, TextOp, op
+from insitu.ir.functions import MISSING, lookup, lookup_from_table
+from insitu.readers.sklearn.arrays import pick, stored, unchecked_floats
 from insitu.readers.sklearn.fitted import as_fitted
 from insitu.readers.step import Step, Transformer, each_or_refuse
 from insitu.readers.values import Feature, Frame
@@ -95,18 +98,40 @@ def _read_to_category(_: Any, frame: Frame, __: Step) -> Frame:
     return frame.holding(replace(feature, dtype="category", pandas_dtype=None) for feature in frame)
 
 
+def _read_to_time(converter: Any, frame: Frame, step: Step) -> Frame:
+    if type(converter.output_dtype_).__module__.startswith("polars"):
+        # The check runs on pandas, whatever kind of frame it was fitted on.
+        converter, zone = copy.copy(converter), converter.output_time_zone_
+        converter.output_dtype_ = f"datetime64[us, {zone}]" if zone else "datetime64[us]"
+    return _restated(_as_time)(converter, frame, step)
+
+
 def _as_time(pd: Any, converter: Any, column: Any) -> Any:
-    return (
-        column
-        if column.dtype.kind == "M"
-        else pd.to_datetime(column, format=converter.format_, errors="coerce")
-    )
+    is_time = column.dtype.kind == "M"
+    return column if is_time else pd.to_datetime(column, format=converter.format_, errors="coerce")
 
 
 def _read_time_parts(encoder: Any, frame: Frame, step: Step) -> Frame:
-    if encoder._periodic_encoders:
-        step.refuse("it has a `periodic_encoding`", "Leave that out, or put a SplineTransformer after it")
-    return _restated(_time_parts)(encoder, frame, step)
+    plain = copy.copy(encoder)
+    plain._periodic_encoders = {}
+    parts = dict(zip(encoder.extracted_features_, _restated(_time_parts)(plain, frame, step), strict=True))
+    periodic = {
+        name: encoder._periodic_encoders[name] for name in parts if name in encoder._periodic_encoders
+    }
+    curves = [each for name, curve in periodic.items() for each in _tabulated_curves(curve, parts[name])]
+    return Frame((*(part for name, part in parts.items() if name not in periodic), *curves), named=True)
+
+
+def _tabulated_curves(encoder: Any, part: Feature) -> list[Feature]:
+    """A part of a time is a small whole number, so the encoder is asked for its curves at every one."""
+    import pandas as pd
+
+    values = range(encoder.period + 2)
+    level = Level((part.node,), tuple(map(float, values)))
+    return [
+        Feature(name, lookup_from_table(level, np.append(curve, [np.nan, np.nan])))
+        for name, curve in encoder.transform(pd.Series(values)).items()
+    ]
 
 
 def _time_parts(pd: Any, encoder: Any, column: Any) -> Any:
@@ -118,6 +143,29 @@ def _time_parts(pd: Any, encoder: Any, column: Any) -> Any:
         return column.dt.day_of_week + 1 if name == "weekday" else getattr(column.dt, name)
 
     return pd.DataFrame({name: part(name).astype("float32") for name in encoder.extracted_features_})
+
+
+def read_squashing_scaler(scaler: Any, frame: Frame, step: Step) -> Frame:
+    """Scales each column in one of three ways, and then squashes it smoothly into a range."""
+    frame, most = unchecked_floats(frame, step), float(scaler.max_absolute_value)
+    finite = frame.map(lambda x: op("if", op("abs", x) < np.inf, x, MISSING))
+    scaled = dict(enumerate(finite.map(lambda x: x * 0)))
+    if len(robust := np.flatnonzero(scaler.robust_cols_)):
+        scaled |= zip(robust, step.transform(scaler.robust_scaler_, pick(finite, robust)), strict=True)
+    if len(narrow := np.flatnonzero(scaler.minmax_cols_)):
+        centred = stored(pick(finite, narrow).map(Node.__sub__, scaler.minmax_scaler_.median_))
+        scaled |= zip(narrow, stored(centred.map(Node.__mul__, scaler.minmax_scaler_.scale_)), strict=True)
+    values = result = frame.holding(scaled.values())
+    # Each of these results is rounded if the columns are float32.
+    for change in (lambda x: x / most, lambda x: x * x, lambda x: 1 + x, lambda x: op("sqrt", x)):
+        result = stored(result.map(change))
+    return stored(
+        values.map(
+            lambda x, spread, raw: op("if", raw >= np.inf, most, op("if", raw <= -np.inf, -most, x / spread)),
+            result.nodes,
+            frame.nodes,
+        )
+    )
 
 
 def _refuse_embedding(_: Any, __: Frame, step: Step) -> Frame:
@@ -138,7 +186,7 @@ COLUMN_READERS: dict[str, Transformer] = {
     "DurationToFloat": _restated(lambda _, __, column: column.dt.total_seconds()),
     "PassThrough": lambda _, frame, __: frame,
     "ToCategorical": _read_to_category,
-    "ToDatetime": _restated(_as_time),
+    "ToDatetime": _read_to_time,
     "ToFloat": _read_to_float,
     "ToStr": _read_to_text,
     **dict.fromkeys(("GapEncoder", "MinHashEncoder", "StringEncoder", "TextEncoder"), _refuse_embedding),

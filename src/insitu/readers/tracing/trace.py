@@ -83,6 +83,8 @@ def _trace(
         try:
             code = partial(restated, rebound(pd)) if restated else rebound(function)
             result = state.run(lambda: code(Traced(typed_like(as_given(columns, frame), inputs))))
+            if state.problems and not isinstance(result, TracedBlock):
+                raise state.problems[0]  # The code went on with real rows, which is no further fault.
             block = _result_block(result, wanted, place)
         except Untraceable as problem:
             raise _joined(state.problems, [problem]) from None
