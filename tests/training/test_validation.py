@@ -6,6 +6,7 @@ import pytest
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import GridSearchCV, GroupKFold
 
+import insitu
 from benchmarks.model_choice.data import NAMES, NOT_FEATURES, REGRESSIONS, load
 from insitu.errors import InsituError
 from insitu.training.folds import FoldRule
@@ -118,17 +119,18 @@ def test_every_booster_stops_early_and_learns_from_any_labels(registry, library,
         assert outcome.positive == {"prediction": "lost"}
 
 
-def test_early_stopping_validates_on_the_latest_rows(monkeypatch):
-    from xgboost import XGBRegressor
-
-    seen = {}
-    monkeypatch.setattr(
-        XGBRegressor, "fit", lambda _, X, y, eval_set, **rest: seen.update(X=X, kept=eval_set)
-    )
-    model, times = XGBRegressor(early_stopping_rounds=2), np.arange(100)
+@pytest.mark.parametrize("library", [*BOOSTERS, "sklearn.ensemble"])
+def test_under_a_split_by_time_the_latest_rows_stop_a_booster_which_then_learns_them_too(library):
+    own = "HistGradientBoosting{}(max_iter=400, learning_rate=0.3, early_stopping=True, n_iter_no_change=3)"
+    exec(f"from {library} import *\nmodel = {BOOSTERS.get(library, own).format('Regressor')}", names := {})
+    times, noise = np.arange(1000), np.random.default_rng(0).normal(size=(1000, 2))
+    X, y = np.column_stack([times, noise[:, 0]]), 5 * noise[:, 0] + noise[:, 1] + 20 * (times >= 900)
+    kind = type(model := names["model"])
     with validating(model, FoldRule(times, times, gap=10)):
-        model.fit(times[:, None], times)
-    assert (seen["X"].max(), seen["kept"][0][0].min(), type(model)) == (80, 90, XGBRegressor)
+        model.fit(X, y)
+    assert type(model) is kind and int(insitu.compile(model, X)._facts()["trees"].split(",")[0]) < 200
+    # One round of boosting learns 6 of the step of 20, and a model that missed these rows learns none.
+    assert model.predict(X[900:]).mean() > 4
 
 
 def test_a_search_by_f1_is_about_the_positive_label(registry):

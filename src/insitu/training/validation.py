@@ -7,6 +7,7 @@ keeps the last fold of its rows back. It then gets them as the steps before it h
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import deepcopy
 from inspect import signature
 from typing import Any
 
@@ -21,6 +22,7 @@ _STOPPING_SETTINGS = {
     "lightgbm": ("early_stopping_round", "early_stopping_rounds", "early_stopping", "n_iter_no_change"),
     "catboost": ("early_stopping_rounds", "od_wait", "od_pval", "od_type", "use_best_model"),
 }
+_COUNT_SETTINGS = ("n_estimators", "max_iter", "iterations", "num_iterations", "num_boost_round", "num_trees")
 _AUTOMATIC_STOPPING_ROWS = 10_000  # From here on, scikit-learn's boosters stop early by default.
 
 
@@ -80,11 +82,40 @@ def _keeping_rows_back(original: Any, rule: FoldRule) -> type:
             [None if data is None else _safe_indexing(data, rows) for data in (X, y, sample_weight)]
             for rows in (fitted, validated)
         )
-        return original.fit(
-            self, *fitted_on[:2], sample_weight=fitted_on[2], **_as_arguments(self, *kept_back), **params
-        )
+        stopped = self if rule.times is None else deepcopy(self)
+        arguments = _as_arguments(self, *kept_back)
+        original.fit(stopped, *fitted_on[:2], sample_weight=fitted_on[2], **arguments, **params)
+        if stopped is self:
+            return self
+        # The rows that were kept back are the latest, which the model must not miss.
+        self.set_params(**_settings_to_repeat(stopped))
+        return original.fit(self, X, y, sample_weight=sample_weight, **params)
 
     return type(original.__name__, (original,), {"fit": fit, "_unvalidated_class": original})
+
+
+def _settings_to_repeat(stopped: Any) -> dict[str, Any]:
+    """Returns the settings under which a booster grows as many trees as this one did, with no validation."""
+    settings, library = stopped.get_params(), _library(stopped)
+    counts = [name for name in _COUNT_SETTINGS if settings.get(name)] or ["n_estimators"]
+    others: dict[str, Any]
+    match library:
+        case "xgboost":
+            callbacks = [each for each in stopped.callbacks or () if type(each).__name__ != "EarlyStopping"]
+            rounds, others = (
+                stopped.best_iteration + 1,
+                {"early_stopping_rounds": None, "callbacks": callbacks or None},
+            )
+        case "lightgbm":
+            rounds = stopped.best_iteration_ or stopped.n_iter_
+            others = {name: 0 for name in _STOPPING_SETTINGS[library] if name in settings}
+        case "catboost":
+            # Its default rate of learning depends on the number of trees.
+            rounds, others = stopped.tree_count_, {"use_best_model": False}
+            others |= {} if "eta" in settings else {"learning_rate": stopped.learning_rate_}
+        case _:
+            rounds, others = stopped.n_iter_, {"early_stopping": False}
+    return dict.fromkeys(counts, rounds) | others
 
 
 def _as_arguments(model: Any, X: Any, y: Any, weights: Any) -> dict[str, Any]:

@@ -24,7 +24,7 @@ from insitu.training.rows import Progress
 _MOST_ROWS, _MOST_CELLS = 60_000, 2_000_000
 # On a smaller table, the trees' threads spend more time waiting for each other than they save.
 _THREADED_CELLS = 500_000
-_ENOUGH_VALIDATION_ROWS = 5_000
+_ENOUGH_VALIDATION_ROWS, _SCREENED_ROWS = 5_000, 8_000
 _MOST_TRIALS, _ROWS_PER_TRIAL = 8, 250
 _PENALTIES = (0.1, 1.0, 10.0, 100.0)
 _TREE_SPACE = {
@@ -73,10 +73,12 @@ def choose(
     folds, groups = _folds(problem, features, target, weights, rule)
     entrants = [_Entrant(each) for each in _candidates(problem, folds[0].target, trials)]
     tried = len(entrants)
+    if (stride := len(folds[0].fold[0]) // _SCREENED_ROWS) > 1:
+        say(f"Choosing a model: screening {tried} candidates on fewer rows")
+        entrants = _screened(entrants, folds[0], stride)
     for number, fold in enumerate(folds, 1):
         say(f"Choosing a model: fold {number} of {len(folds)}, {len(entrants)} candidates")
-        with threadpool_limits(1 if features.size < _THREADED_CELLS else None, "openmp"):
-            entrants = _run(entrants, fold)
+        entrants = _run(entrants, fold)
         results = [_result(each, folds[:number]) for each in entrants]
         if number < len(folds):
             entrants = _best_third(entrants, results)
@@ -133,9 +135,10 @@ def _candidates(problem: Problem, target: Values, trials: int | None) -> list[Ca
 def _run(entrants: Sequence[_Entrant], fold: FoldData) -> list[_Entrant]:
     """Returns the entrants that can be fitted on the fold. A linear model takes no infinity, for one."""
     fitted, cause = [], "its errors are not finite"
+    threads = 1 if len(fold.fold[0]) * fold.features.shape[1] < _THREADED_CELLS else None
     for entrant in entrants:
         try:
-            with warnings.catch_warnings():
+            with warnings.catch_warnings(), threadpool_limits(threads, "openmp"):
                 warnings.simplefilter("ignore")
                 losses = fold.losses(entrant.candidate)
         except ValueError as error:
@@ -146,6 +149,22 @@ def _run(entrants: Sequence[_Entrant], fold: FoldData) -> list[_Entrant]:
     if not fitted:
         raise InsituError(f"No model could be fitted: {cause}. Correct the rows, or name an `estimator`.")
     return fitted
+
+
+def _screened(entrants: Sequence[_Entrant], fold: FoldData, stride: int) -> list[_Entrant]:
+    """Returns those that do best on some rows of a large fold, which keep some of every class."""
+    classes = fold.target if fold.problem.task == "classification" else np.zeros(len(fold.target))
+    fitted, validated = fold.fold
+    some = np.sort(fitted[np.argsort(classes[fitted], kind="stable")][::stride])
+    some = np.union1d(some, fitted[np.unique(classes[fitted], return_index=True)[1]])
+    small = FoldData(
+        fold.problem, fold.features, fold.target, fold.weights, (some, validated[:_ENOUGH_VALIDATION_ROWS])
+    )
+    entrants = _run(entrants, small)
+    return [
+        _Entrant(each.candidate)
+        for each in _best_third(entrants, [_result(each, [small]) for each in entrants])
+    ]
 
 
 def _weights(folds: Sequence[FoldData]) -> Values:
