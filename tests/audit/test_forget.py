@@ -147,6 +147,7 @@ class TestOneShop:
         assert set(every_row(shop)) == {name for name in before if not name.startswith(("habits", "lapse"))}
 
 
+@pytest.mark.extended
 @pytest.mark.engines("duckdb")
 def test_the_first_releases_tables_are_forgotten_through_dbt_2(project):
     shutil.copytree(FIRST_RELEASE / "project", project.path, dirs_exist_ok=True)

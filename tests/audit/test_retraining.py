@@ -1,7 +1,11 @@
 """`retrain: {when: ...}` trains on drift or lost performance, and never twice on the same rows."""
 
+from types import SimpleNamespace
+
 import pytest
 
+from insitu.training.alarms import standing_alarm
+from insitu.training.input_table import InputTable
 from tests.audit.shop import ESTIMATOR
 from tests.project.shop import customers
 
@@ -46,6 +50,7 @@ def test_a_build_retrains_on_drift_once_the_data_has_changed(project):
     assert project.table("churn__events").num_rows == events and project.table("churn__alarms").num_rows == 1
 
 
+@pytest.mark.extended
 def test_the_command_retrains_on_lost_performance_but_not_on_the_same_rows_or_for_a_former_champion(project):
     def is_trained(seed):
         project.load("past", customers(400, seed))
@@ -71,3 +76,11 @@ def test_the_command_retrains_on_lost_performance_but_not_on_the_same_rows_or_fo
 def test_an_alarm_that_could_never_be_heard_is_refused(project, when, monitor, message):
     result = write_project(project, when, monitor)
     assert result.exit_code == 1 and message in result.stderr
+
+
+def test_only_the_champions_alarms_count(engine):
+    engine.load("alarms", {"model_version": ["new", "old"], "alarm": ["drift", "performance"]})
+    connection = SimpleNamespace(dialect=engine.dialect, fetch=engine.query)
+    built = {"churn__alarms": InputTable(connection, "alarms", "alarms")}
+    notes = [standing_alarm("churn", SimpleNamespace(version=name), built) for name in ("new", "newer")]
+    assert notes == ["To replace new, since its inputs drifted", None]
