@@ -6,6 +6,6 @@
         {% set whole, unfinished = table.incorporate(path={'identifier': 'insitu_rest_' ~ digest}), table.incorporate(path={'identifier': 'insitu_stage_rest_' ~ digest}) %}
         {% if sql.restore and load_relation(whole) %}{% do run_query(sql.restore.format(table, whole)) %}{% do adapter.drop_relation(whole) %}{% endif %}
         {% set finds = condition and (load_relation(table) or {}).is_table and run_query('SELECT 1 AS one FROM ' ~ table ~ ' WHERE ' ~ condition ~ ' LIMIT 1').rows %}
-        {% for statement in sql.delete if finds %}{% do run_query(statement.format(table, whole, unfinished, condition)) %}{% endfor %}
+        {% for statement in insitu_engine().deletion if finds %}{% do run_query(statement.format(table, whole, unfinished, condition)) %}{% endfor %}
     {% endfor %}
 {% endmacro %}

@@ -82,6 +82,7 @@ def _engine(dialect: Dialect) -> dict[str, Any]:
         "type_patterns": TYPE_PATTERNS,
         "stored_types": stored_types(dialect),
         "conversions": conversions(dialect),
+        "deletion": deleting_statements(dialect),
         "migrations": migrations(dialect),
         "columns_per_alter": 1000 if "adds_columns_together" in dialect.traits else 1,
         "readers": named_readers(dialect),
@@ -93,14 +94,13 @@ def _engine(dialect: Dialect) -> dict[str, Any]:
     }
 
 
-def _queries(dialect: Dialect) -> dict[str, Any]:
+def _queries(dialect: Dialect) -> dict[str, str]:
     chunk, last_plan = "chunk_number, content, digest", last_write_sql("{0}", "{1}", dialect.text(PLAN))
     texts = f"{dialect('to_text', '{1}')} AS difference, {dialect('to_text', '{2}')} AS inputs"
     return {
         "roles": " ".join(roles_sql("{0}", "{1}").split()),
         "plan_chunks": f"SELECT DISTINCT {chunk} FROM {{0}} WHERE {last_plan} ORDER BY 1",
         "parity_difference": f"SELECT {{0}} AS probe, {texts}",
-        "delete": deleting_statements(dialect),
         "restore": restoring_statement(dialect),
         "no_rows": "SELECT * FROM (SELECT 0 AS failure) AS nothing WHERE 1 = 0",
     }
