@@ -50,7 +50,7 @@ def challenge(project: Project) -> Outcome | None:
     return _train(project, CHALLENGER)
 
 
-def _train(project: Project, estimator: str, only_if_due: bool = False) -> Outcome | None:
+def _train(project: Project, estimator: str | None, only_if_due: bool = False) -> Outcome | None:
     config = project.model_config(MODEL)
     training = training_of(MODEL, config).model_copy(update={"estimator": estimator})
     config = config.model_copy(update={"train": training})
