@@ -16,7 +16,7 @@ def month(number):
     return dt.date(2026, number, 1)
 
 
-def overdue(engine, scored_until, judged, seen, delay=None):
+def overdue(engine, scored_until, judged, seen, delay=None, window=0):
     """Each month is scored in its first hour. The `judged` month's labels came in the months `seen`."""
     months = list(map(month, range(1, scored_until + 1)))
     made = typed(engine, "scored", CHURN, {"as_of": months, "predicted_at": pd.to_datetime(months)})
@@ -32,6 +32,7 @@ def overdue(engine, scored_until, judged, seen, delay=None):
         Scored(made, "as_of", "month", is_history=True),
         delay and dt.timedelta(delay),
         engine.dialect,
+        dt.timedelta(window),
     )
 
 
@@ -42,6 +43,7 @@ CASES = {
     "one came early, and the rest just now": ((6, 1, [1, 6, 6]), False),
     "they were there at the first build, and are recent": ((4, 1, [None, None]), False),
     "they were there at the first build, and are old": ((9, 1, [None, None]), True),
+    "they are as old, but each covers half a year": ((9, 1, [None, None], None, 180), False),
     "the settings say that they take long": ((9, 1, [2, 2], 270), False),
     "the settings say that they are quick": ((4, 1, [4, 4], 7), True),
 }

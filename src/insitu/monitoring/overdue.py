@@ -12,7 +12,7 @@ from insitu.monitoring.batches import flag, period_of
 from insitu.monitoring.reading import Readable
 from insitu.sql.dialects import Dialect
 
-# Where nobody saw the labels arrive, they are taken to need this long.
+# Where nobody saw the labels arrive, they are taken to need this long after their window.
 USUAL_DELAY = timedelta(days=90)
 
 _DAYS = {"day": 1, "week": 7, "month": 31, "quarter": 92, "year": 366}
@@ -45,10 +45,12 @@ def overdue_period(
     scored: Scored,
     delay: timedelta | None,
     dialect: Dialect,
+    window: timedelta = timedelta(0),
 ) -> date | None:
     """Returns the newest period that was scored if labels are overdue, and otherwise None.
 
     `fetch` gives a query's one row, if it has one. `delay` is how long labels take, where the settings say.
+    `window` is the time that a label covers, before which it cannot be known.
     """
     if not scored.time and not scored.is_history:
         return None
@@ -57,7 +59,7 @@ def overdue_period(
         return None
     last, newest, then = row["last_judged"], row["newest"], row["newest_then"]
     if delay is None:
-        delay = max(then - last, timedelta(0)) if then else USUAL_DELAY
+        delay = max(then - last, timedelta(0)) if then else USUAL_DELAY + window
     else:
         delay += timedelta(_DAYS[scored.period])
     return newest if newest - last > delay + timedelta(_GRACE_DAYS[scored.period]) else None

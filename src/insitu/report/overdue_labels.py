@@ -2,6 +2,8 @@
 
 from datetime import date, timedelta
 
+from insitu.config.monitoring import Labels
+from insitu.config.training_settings import feature_summaries
 from insitu.features.durations import parse_duration
 from insitu.monitoring.overdue import Judged, Scored, overdue_period
 from insitu.monitoring.reading import PythonTable
@@ -24,4 +26,13 @@ def scored_without_labels(tables: ModelTables, judged: date | None) -> date | No
         Scored(recorded, monitor.time, monitor.period, is_history=node == "history"),
         timedelta(microseconds=parse_duration(delay).micros) if delay else None,
         tables.warehouse.dialect,
+        _window(tables, monitor.labels),
     )
+
+
+def _window(tables: ModelTables, labels: Labels) -> timedelta:
+    """Returns the label's window if a feature table computes it, and otherwise no time."""
+    project = tables.project
+    summary = feature_summaries(project.config.features, project.root).get(project.table_name(labels.input))
+    windows = {name.lower(): micros for name, micros in summary.label_windows.items()} if summary else {}
+    return timedelta(microseconds=windows.get(labels.column.lower(), 0))
