@@ -51,7 +51,7 @@ def read(name: str, folder: Path) -> tuple[pd.DataFrame, np.ndarray]:
         return rows.drop(columns=NOT_FEATURES), rows.y.to_numpy(float)
     rows = pd.read_parquet(folder / "flights/departures.parquet").sample(30_000, random_state=0)
     times = rows.scheduled_at.dt
-    inputs = rows[["origin", "carrier"]].astype(str).assign(hour=times.hour, day=times.dayofyear)
+    inputs = rows[["origin", "carrier"]].astype(str).assign(hour=times.hour, day=times.day_of_year)
     return inputs, rows.dep_delay.to_numpy(float)
 
 
