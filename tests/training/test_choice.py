@@ -94,6 +94,12 @@ def test_awkward_columns_are_used_or_left_out(duck):
     assert "example.com" not in registry.model(outcome.version).to_json()
 
 
+def test_a_log_target_survives_a_zero_that_only_the_refit_sees(duck):
+    rows = table(lambda rows, noise: np.exp(9 + (rows.a + rows.b + noise / 5) / 2) * (rows.id < 199), 200)
+    _, outcome, leaderboard = chosen(duck, rows, holdout={"time": "id"})
+    assert (outcome.refitted_rows, leaderboard.winner.candidate.log) == (200, "log1p")
+
+
 def test_weights_decide_what_is_learned(duck):
     rows = table(lambda rows, noise: (rows.a + rows.b) * np.where(rows.id % 2, 1, -1) + noise / 2, 200)
     _, outcome, _ = chosen(duck, rows.assign(w=rows.id % 2), weight="w")

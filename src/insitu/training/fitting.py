@@ -123,6 +123,8 @@ class Fitter:
             )
             self._say(f"Chose {self._leaderboard.winner.candidate.description}")
         self._leaderboard = replace(self._leaderboard, problem=problem)
+        if self._leaderboard.winner.candidate.log == "log" and target.min() == 0:
+            self._leaderboard = self._leaderboard.allowing_zeros()  # The refit's rows have the first zeros.
         return self._leaderboard.winner.candidate.build(problem)
 
     def _prepared(self, sample: pd.DataFrame) -> Any:

@@ -29,10 +29,10 @@ class NumberedClasses(ClassifierMixin, BaseEstimator):
     def predict(self, X: Any) -> Any:
         return self.classes_[np.ravel(self.estimator.predict(X)).astype(np.intp)]
 
-    @available_if(lambda self: hasattr(self.estimator, "predict_proba"))
+    @available_if(lambda self: hasattr(self.estimator, "predict_proba"))  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Any:
         return self.estimator.predict_proba(X)
 
-    @available_if(lambda self: hasattr(self.estimator, "decision_function"))
+    @available_if(lambda self: hasattr(self.estimator, "decision_function"))  # type: ignore[untyped-decorator]
     def decision_function(self, X: Any) -> Any:
         return self.estimator.decision_function(X)

@@ -1,7 +1,7 @@
 """What a version records of the choice of its model, and how that is shown."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from insitu.training.choice.candidates import Candidate, Problem
@@ -39,6 +39,12 @@ class Leaderboard:
     def winner(self) -> Standing:
         """Returns the cheapest to score among those within noise of the best."""
         return min((each for each in self.standings if each.within_noise), key=lambda each: each.cost)
+
+    def allowing_zeros(self) -> "Leaderboard":
+        """Returns the leaderboard with a winner that takes the logarithm of its target plus one."""
+        winner = self.winner
+        shifted = replace(winner, candidate=replace(winner.candidate, log="log1p"))
+        return replace(self, standings=[shifted if each is winner else each for each in self.standings])
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
