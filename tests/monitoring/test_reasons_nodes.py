@@ -2,6 +2,7 @@
 
 import json
 from datetime import UTC, date, datetime
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -16,6 +17,7 @@ from insitu.report.importance import effects, importance
 from insitu.report.tables import ModelTables
 from tests.monitoring.listeners import AWKWARD, INPUTS, fitted, listeners
 from tests.monitoring.test_reasons import by_input
+from tests.registry.test_format import restore
 
 pytestmark = pytest.mark.extended("postgres", "clickhouse", "spark")
 
@@ -135,6 +137,18 @@ def test_the_report_gets_the_mean_contribution_in_each_bin(life):
     assert min(point.rows for point in points) >= 10
 
 
+@pytest.mark.engines("duckdb")
+def test_explain_says_what_the_history_may_lack(life):
+    project, settings = life.project, life.project.read("insitu.yml")
+    blank = ", ".join(f"{name} = NULL" for name in INPUTS)
+    project.execute(f"UPDATE {{schema}}.churn__history SET {blank}, predicted_at = '2020-01-01' WHERE id = 3")
+    project.write("insitu.yml", settings.replace("    input:", "    history: {keep: 30d}\n    input:"))
+    found = explained(project, "id=3", "--at", "2020-06-01")
+    project.write("insitu.yml", settings)
+    assert "older than `history.keep`" in found["notes"][0] and "not recorded" in found["notes"][1]
+    assert found["inputs"] == {} and found["reasons"]
+
+
 def test_recorded_reasons_outlive_their_settings_and_their_file(life):
     project, then = life.project, explained(life.project, "id=2")
     configure(project, {"exclude": "minuts"})
@@ -162,3 +176,15 @@ def test_recorded_reasons_outlive_their_settings_and_their_file(life):
     insitu.compile(*fitted()).save(project.path / "model.json")
     without = explained(project, "id=2")
     assert without["outputs"] == then["outputs"] and "its file was replaced" in without["notes"][0]
+
+
+@pytest.mark.engines("duckdb")
+def test_a_log_of_format_1_still_opens_and_grows(life):
+    """The file has two keys' rows of the history and the log, as they were first written."""
+    project, stored = life.project, json.loads(Path(__file__).with_name("reasons_log_1.json").read_text())
+    restore(project.engine, stored, f"{project.schema}.churn__{{}}".format)
+    project.dbt("run", "--select", "churn__reasons_log")
+    assert project.table("churn__reasons_log").num_rows > len(stored["tables"]["reasons_log"]["rows"])
+    found = explained(project, "id=0", "--at", stored["explained"]["predicted_at"])
+    for part in ("version", "outputs", "reasons", "contributions", "method", "explained_at"):
+        assert found[part] == stored["explained"][part]

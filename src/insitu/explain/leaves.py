@@ -28,10 +28,10 @@ _SMALLEST_LEAF = 1e-100
 
 
 class Bin(NamedTuple):
-    """A node that gives a whole number from 1 to `count`."""
+    """A node that gives a whole number from 1 to `last`."""
 
     node: Node
-    count: int
+    last: int
 
 
 class Question(NamedTuple):
@@ -152,8 +152,8 @@ class Leaves:
         splits: list[_Splits] = [{} for _ in ensembles]
         for feature, own in tests.items():
             binned = _bin_levels if isinstance(feature, Level) else _bin_numbers
-            node, count, sides = binned(feature, list(own))  # type: ignore[arg-type]
-            number = self._add_bin(node, count)
+            binning, count, sides = binned(feature, list(own))  # type: ignore[arg-type]
+            number = self._add_bin(binning, count)
             for users, (values, go_left) in zip(own.values(), sides, strict=True):
                 question = self._ask(number, values)
                 for position, tree_number, split, is_swapped in users:
@@ -191,7 +191,7 @@ def _bin_levels(level: Level, tests: Sequence[tuple[float, ...]]) -> _Binned:
     goes_left = np.array([np.isin(np.arange(1, level.missing + 1), test) for test in tests])
     distinct, bins = np.unique(goes_left, axis=1, return_inverse=True)
     sides = [(tuple((np.flatnonzero(row != row[0]) + 1).tolist()), not row[0]) for row in distinct]
-    return lookup_from_table(level, bins.ravel() + 1.0), distinct.shape[1], list(sides)
+    return lookup_from_table(level, bins.ravel().astype(np.float64) + 1), distinct.shape[1], list(sides)
 
 
 def _bin_numbers(feature: Node, tests: Sequence[tuple[float, bool]]) -> _Binned:

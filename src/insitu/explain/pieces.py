@@ -58,7 +58,7 @@ def _packed(leaves: Sequence[Leaf], most_leaves: int) -> Iterator[Piece]:
         if np.isinf(lengths[chosen]):
             continue
         room = max(QUESTIONS_PER_PIECE, len(asked[chosen]) + _SPARE_QUESTIONS)
-        lacking, questions, members = lengths.copy(), list[int](), []
+        lacking, questions, members = lengths.copy(), list[int](), list[Leaf]()
         while len(questions) + lacking[chosen] <= room and len(members) < most_leaves:
             for question in sorted(asked[chosen].difference(questions)):
                 questions.append(question)

@@ -36,7 +36,7 @@ class _ShapWriter:
     def __init__(self, chain: Chain, leaves: Leaves) -> None:
         self._chain, self._dialect, self._bins = chain, chain.dialect, leaves.bins
         self._questions = [
-            is_among(f"bin_{each.bin}", each.values, leaves.bins[each.bin].count) for each in leaves.questions
+            is_among(f"bin_{each.bin}", each.values, leaves.bins[each.bin].last) for each in leaves.questions
         ]
         self.totals: dict[int, str] = {}
 
@@ -126,10 +126,10 @@ class _ShapWriter:
         """Returns a few integers that together tell all the bins."""
         words, stride = [list[str]()], 1
         for number, each in enumerate(self._bins):
-            if stride * (each.count + 1) > 2**62:
+            if stride * (each.last + 1) > 2**62:
                 words, stride = [*words, []], 1
             words[-1].append(f"{self._dialect('to_integer', f'bin_{number}')} * {stride}")
-            stride *= each.count + 1
+            stride *= each.last + 1
         return {f"bins_key_{number}": " + ".join(word) for number, word in enumerate(words, 1)}
 
     def _batches(self, pieces: Sequence[Piece]) -> Iterator[list[Piece]]:
