@@ -32,3 +32,13 @@ def test_the_python_runtime_scores_in_a_procedure(project):
 
 def test_the_demo(project, duck, new_project):
     live_the_demo(write_demo(project), new_project(duck))
+
+
+@pytest.mark.extended
+def test_a_procedure_chooses_a_model_with_the_packages_that_it_always_has(project):
+    write_sales(project)
+    config = project.path / "insitu.yml"
+    config.write_text(config.read_text().replace("estimator: ml/sales.py:build", "exclude: band"))
+    project.insitu("generate")
+    project.dbt("build", *SCORING)
+    assert "leaderboard" in project.query("SELECT parameters FROM {schema}.sales__versions")[0][0].as_py()
