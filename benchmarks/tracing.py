@@ -65,14 +65,11 @@ CAREFUL = {
 }
 
 
-def best_time(connection, sql):
-    """Returns the least CPU seconds to store a query's rows, and the mean prediction."""
-    times = []
-    for _ in range(RUNS):
-        start = time.process_time()
-        connection.execute(f"CREATE OR REPLACE TABLE scores AS {sql}")
-        times.append(time.process_time() - start)
-    return min(times), connection.sql("SELECT AVG(prediction) FROM scores").fetchall()[0][0]
+def timed(connection, sql):
+    """Returns the CPU seconds to store a query's rows, and the mean prediction."""
+    start = time.process_time()
+    connection.execute(f"CREATE OR REPLACE TABLE scores AS {sql}")
+    return time.process_time() - start, connection.sql("SELECT AVG(prediction) FROM scores").fetchall()[0][0]
 
 
 def measure(connection, sample, features):
@@ -85,9 +82,10 @@ def measure(connection, sample, features):
     careful = reduce(lambda sql, change: sql.replace(*change), CAREFUL.items(), plain)
     careful = f"SELECT CASE WHEN ISFINITE(prediction) THEN prediction END AS prediction FROM ({careful})"
     traced = insitu.compile(fitted, sample, prepare=prepare).sql("customers")
-    seconds, means = zip(*(best_time(connection, sql) for sql in (plain, careful, traced)), strict=True)
-    assert np.allclose(means, means[0])
-    return seconds
+    # The queries take turns, so that a busy spell of the machine slows all three.
+    runs = np.array([[timed(connection, sql) for sql in (plain, careful, traced)] for _ in range(RUNS)])
+    assert np.allclose(runs[..., 1], runs[0, 0, 1])
+    return runs[..., 0].min(axis=0)
 
 
 if __name__ == "__main__":

@@ -17,12 +17,12 @@ from sklearn.pipeline import make_pipeline
 
 import insitu
 
-TRAINING_ROWS, ROWS = 6_000, 20_000
+TRAINING_ROWS, ROWS = 6_000, 5_000
 RANDOM = np.random.default_rng(0)
 WORDS = np.array([f"w{number}" for number in range(40_000)])
 SHARES = (1 / np.arange(1, len(WORDS) + 1)) / (1 / np.arange(1, len(WORDS) + 1)).sum()
 MODELS = {
-    "linear": (TfidfVectorizer, LogisticRegression(max_iter=20)),
+    "linear": (TfidfVectorizer, LogisticRegression()),
     "bayes": (CountVectorizer, MultinomialNB()),
     "forest": (TfidfVectorizer, RandomForestClassifier(30, max_depth=12, random_state=0)),
 }

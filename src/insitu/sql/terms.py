@@ -1,8 +1,9 @@
 """The SQL for a bag of words, as operations on each row's own list."""
 
+import hashlib
 import json
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, reduce
 
 from insitu.errors import UnsupportedError
@@ -84,16 +85,22 @@ def _position(vocabulary: Sequence[str], dialect: Dialect) -> str:
     Each engine finds it by hashing.
     """
     numbered = {term: position for position, term in enumerate(vocabulary, 1)}
-    buckets: list[list[str]] = [[] for _ in range(len(numbered) // _TERMS_PER_BUCKET + 1)]
-    for term, position in numbered.items():
-        buckets[zlib.crc32(term.encode()) % len(buckets)].append(f"{term}:{position}")
+    count = len(numbered) // _TERMS_PER_BUCKET + 1
+
+    def buckets(hash_of: Callable[[bytes], int]) -> str:
+        entries: list[list[str]] = [[] for _ in range(count)]
+        for term, position in numbered.items():
+            entries[hash_of(term.encode()) % count].append(f"{term}:{position}")
+        return dialect.text(";".join(map(",".join, entries)))
+
     return dialect(
         "term_position",
         ",".join(map(dialect.text, vocabulary)),
         str(len(vocabulary)),
         dialect.text(json.dumps(numbered, ensure_ascii=False, separators=(",", ":"))),
-        dialect.text(";".join(map(",".join, buckets))),
-        str(len(buckets)),
+        buckets(zlib.crc32),
+        str(count),
+        buckets(lambda term: int(hashlib.md5(term, usedforsecurity=False).hexdigest()[:8], 16)),
     )
 
 

@@ -66,7 +66,7 @@ def test_a_vocabulary_of_twenty_thousand_is_a_few_lookups(engine):
     rows, labels = reviews([f"w{n}" for n in range(9000)], rows=1000, length=60)
     fitted = pipeline(TfidfVectorizer(ngram_range=(1, 2), max_features=20_000), LogisticRegression())
     model = assert_conforms(fitted.fit(rows, labels % 2), rows[:100], engine, awkward=0)
-    assert len(fitted[-1].coef_[0]) == 20_000 and model.sql("t").count("ENUM(") == 4
+    assert len(fitted[-1].coef_[0]) == 20_000 and model.sql("t").count("LIST_HISTOGRAM(") == 4
 
 
 def test_a_pipeline_fitted_on_a_series_reads_the_column_of_its_name():
