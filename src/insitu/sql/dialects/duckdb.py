@@ -50,8 +50,12 @@ DUCKDB = Dialect(
             " * CAST(insitu_entry.value AS BIGINT))"
         ),
         list_sum="COALESCE(LIST_SUM(LIST_TRANSFORM({0}, lambda insitu_item: {1})), 0)",
-        # A map's lookup reads all its keys, and a cast to an ENUM hashes.
-        term_position="COALESCE(CAST(ENUM_CODE(TRY_CAST(insitu_item AS ENUM({0}))) AS BIGINT) + 1, 0)",
+        # A map's lookup reads all its keys, and a cast to an ENUM is very slow for a word that it lacks.
+        term_position=(
+            "CAST('0' || SPLIT_PART(SPLIT_PART(',' || STRING_SPLIT({5}, ';')"
+            "[CAST('0x' || SUBSTR(MD5(insitu_item), 1, 8) AS BIGINT) % {4} + 1], "
+            "',' || insitu_item || ':', 2), ',', 1) AS BIGINT)"
+        ),
     ),
     traits=frozenset(
         {

@@ -92,6 +92,7 @@ TEMPLATES = {
     # The position from 1 of `insitu_item` in a vocabulary, or 0. That is given as a list of texts {0} of
     # length
     # {1}, as a JSON object {2}, and as the text {3} of {4} buckets by CRC-32, such as 'a:1,b:2;c:3'.
+    # The text {5} has as many buckets, by the first 32 bits of the MD5.
     "term_position": "",
     # --- Scoring
     "element": "[{0}][{1}]",  # {0} lists `literal`s with commas between; {1} counts from 1 and is never NULL
