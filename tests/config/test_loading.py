@@ -32,7 +32,7 @@ def test_values_mean_what_the_user_meant(read):
 """
     model = load_config(read(MODEL + text)).models["churn"]
     assert model.keep == ("Yes", "No", "on", "2024", "2024-01-31", "007")
-    assert (model.history, model.guards.null, model.guards.max_rejected) == (False, "reject", 1e-6)
+    assert (model.history, model.guards.null, model.guards.max_rejected) == (None, "reject", 1e-6)
     assert model.guards.columns["2024"].range == "ignore"
     assert model.config == {"enabled": True, "tags": ["no"], "hours_to_expiration": 12}
 
