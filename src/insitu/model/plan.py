@@ -3,13 +3,14 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from insitu.ir import Graph, Label, Output, by_target
+from insitu.ir import Graph, Output, by_target
 from insitu.ir.consistency import is_text
 from insitu.model.columns import input_readers
 from insitu.model.profile import Profile
 from insitu.names import snake_case
 from insitu.sql.clauses import joined
 from insitu.sql.dialects import Dialect
+from insitu.sql.lowering import label_sql
 from insitu.sql.plan import (
     HISTORY_COLUMNS,
     RESULT,
@@ -106,12 +107,6 @@ def with_decision(
         )
         by_name[prediction.name] = replace(prediction, decision=decision)
     return tuple(by_name.values())
-
-
-def label_sql(label: Label, dialect: Dialect) -> str:
-    if isinstance(label, str):
-        return dialect.text(label)
-    return dialect.number(label) if isinstance(label, float) else str(label).upper()
 
 
 def output_family(output: Output, graph: Graph) -> Family:

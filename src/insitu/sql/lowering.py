@@ -93,7 +93,7 @@ class Lowering:
     def output(self, output: Output) -> Sql:
         if output.labels is None:
             return self._number(output.node)
-        labels = [self._label(label) for label in output.labels]
+        labels = [label_sql(label, self._dialect) for label in output.labels]
         if len(labels) == 2 and output.node not in self._nullable:
             second = self._condition(output.node)
             text = f"CASE WHEN {self._dialect.doubles(second.text)} THEN {labels[1]} ELSE {labels[0]} END"
@@ -259,11 +259,6 @@ class Lowering:
         self._totals.update({(node, output): sql for output, sql in zip(outputs, totals, strict=True)})
         return Sql("")
 
-    def _label(self, label: Label) -> str:
-        if isinstance(label, str):
-            return self._dialect.text(label)
-        return self._dialect.number(label) if isinstance(label, float) else str(label).upper()
-
     def _number(self, node: Node) -> Sql:
         sql = self._sql[node]
         if sql.is_condition:
@@ -306,3 +301,10 @@ class Lowering:
 def _step_scale(dialect: Dialect) -> int:
     """Larger steps make fewer of a huge forest, and Postgres copies each step once for every later one."""
     return min(max(1, dialect.budget.tree_splits // 25_000), _LARGEST_STEP_SCALE)
+
+
+def label_sql(label: Label, dialect: Dialect) -> str:
+    """Returns a class or a cluster's number as a constant of its own type."""
+    if isinstance(label, str):
+        return dialect.text(label)
+    return dialect.number(label) if isinstance(label, float) else str(label).upper()

@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from insitu.ir import Column, Output
-from insitu.model.plan import core_plan, label_sql, output_family, with_decision
+from insitu.model.plan import core_plan, output_family, with_decision
 from insitu.monitoring.parts import monitoring_parts
 from insitu.scoring.guards import training_guards
 from insitu.sql.dialects import Dialect
+from insitu.sql.lowering import label_sql
 from insitu.sql.plan import PROBLEM, RESULT, SOURCE, Cause, Plan, PlannedCte, PlannedOutput, PlannedProgram
 
 if TYPE_CHECKING:
