@@ -87,10 +87,10 @@ def test_two_spark_workers_train_xgboost_with_no_rows_collected():
     apart = ["unshare", "--map-root-user", "--net"]
     if not shutil.which("unshare") or subprocess.run([*apart, "true"], check=False).returncode:
         pytest.skip("this machine cannot give a process a network of its own")
-    command = [*apart, sys.executable, "-m", "tests.training.spark_workers"]
+    command = [*apart, sys.executable, "-m", "tests.training.spark_cluster"]
     run = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True, check=False)
     assert run.returncode == 0, run.stderr[-4_000:]
-    assert run.stdout.count("Two workers trained") == 2
+    assert run.stdout.count("Trained") == (run.stdout + run.stderr).count("on 2 workers") == 2
 
 
 def test_a_matrix_past_the_budget_is_refused_with_its_size(duck):
