@@ -35,7 +35,7 @@ def words(node: Words, text: Sql, steps: Steps, dialect: Dialect) -> Sql:
         "list_matches", f"COALESCE({text}, '')", dialect.text(f"{letter}{{{node.least_letters},}}")
     )
     if node.stop_words:
-        found = dialect("list_where", found, f"{_position(node.stop_words, dialect)} = 0")
+        found = dialect("list_where", found, f"{position_in(node.stop_words, dialect)} = 0")
     if node.longest == 1:
         return combine(found, text, has_text=True)
     single = steps.store(combine(found, text, has_text=True), "words_", "words")
@@ -48,7 +48,7 @@ def words(node: Words, text: Sql, steps: Steps, dialect: Dialect) -> Sql:
 
 def terms(node: Terms, words: Sql, steps: Steps, dialect: Dialect) -> Sql:
     """`words` must be a column."""
-    positions = dialect("list_map", words.text, _position(node.vocabulary, dialect))
+    positions = dialect("list_map", words.text, position_in(node.vocabulary, dialect))
     known = combine(dialect("list_where", positions, f"{_ITEM} > 0"), words, has_text=True)
     column = steps.store(known, "terms_", "words")
     return combine(dialect("list_counts", column.text, str(_COUNT_UNIT)), column, has_text=True)
@@ -79,7 +79,7 @@ def term_sum(node: TermSum, terms: Sql, dialect: Dialect) -> Sql:
     return combine(f"({total})", terms, depth=4)
 
 
-def _position(vocabulary: Sequence[str], dialect: Dialect) -> str:
+def position_in(vocabulary: Sequence[str], dialect: Dialect) -> str:
     """Returns the SQL for an item's position in a vocabulary, from 1, or 0.
 
     Each engine finds it by hashing.

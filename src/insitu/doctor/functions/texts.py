@@ -8,6 +8,7 @@ from insitu.doctor.functions.samples import ODD_TEXTS
 from insitu.ir import Node, TextOp
 from insitu.ir.text_operations import TEXT_OPERATIONS
 from insitu.sql.dialects import Dialect
+from insitu.sql.terms import position_in
 from insitu.sql.texts import operation
 
 # The numbers, and then the constant texts, that each operation is tried with.
@@ -72,8 +73,7 @@ def terms(dialect: Dialect, load: Load) -> Iterator[Case]:
         return
     rows, item = load({"a": ["ab cd, ab x", ""]}), "insitu_item"
     word = dialect.text((dialect("word_character") or "[a-z]") + "+")
-    vocabulary = dialect.text('{"ab":1,"cd ab":2}'), dialect.text("ab:1,cd ab:2")
-    position = dialect("term_position", "'ab','cd ab'", "2", *vocabulary, "1")
+    position = position_in(["ab", "cd ab"], dialect)
     longer = dialect("list_where", "words", f"{dialect('text_length', item)} > 1")
     steps = {
         "words": dialect("list_matches", "a", word),
