@@ -11,9 +11,10 @@ from insitu.integrations.dbt.project import Project
 from insitu.integrations.dbt.target import connect
 from insitu.integrations.dbt.target.run_dbt import DbtOptions
 from insitu.monitoring.metrics.catalog import named_metrics
+from insitu.phrases import counted
 from insitu.report.backtest import Backtest, run_backtest
 from insitu.report.tables import ModelTables
-from insitu.report.wording import counted, moment, number
+from insitu.report.wording import moment, number
 
 
 @click.command()

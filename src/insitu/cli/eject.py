@@ -4,7 +4,8 @@ from pathlib import Path
 import click
 
 from insitu.atomic import write_all
-from insitu.cli.options import dbt_options, model_argument
+from insitu.cli.options import dbt_options, model_argument, output_option
+from insitu.cli.output import path_in
 from insitu.errors import InsituError
 from insitu.integrations.dbt.project import Project
 from insitu.integrations.dbt.target.registry import open_registry
@@ -15,9 +16,7 @@ from insitu.training.choice.leaderboard import Leaderboard
 @click.command()
 @model_argument()
 @click.argument("version", default="champion")
-@click.option(
-    "--output", "-o", type=click.Path(dir_okay=False, path_type=Path), help="The file. By default ml/NAME.py."
-)
+@output_option("The file. By default ml/NAME.py.")
 @dbt_options
 def command(name: str, version: str, output: Path | None, options: DbtOptions) -> None:
     """Write the model that insitu chose for VERSION, by default the champion, as an estimator file."""
@@ -37,7 +36,7 @@ def command(name: str, version: str, output: Path | None, options: DbtOptions) -
     winner = leaderboard.winner.candidate
     about = f'"""The model that insitu chose, yours to edit. `insitu train {name}` adds a version."""\n\n'
     write_all({path: (about + winner.source(leaderboard.problem)).encode()})
-    shown = Path(os.path.relpath(path.resolve(), project.root)).as_posix()
+    shown = path_in(project.root, path)
     click.echo(
         f"{leaderboard}\nWrote the chosen model to {shown}.\n"
         f"To train from it, add `estimator: {shown}:build` under `train` in insitu.yml, "

@@ -14,7 +14,7 @@ from insitu.integrations.dbt.target.audit_log import open_audit_log
 from insitu.integrations.dbt.target.forget import ErasurePlan, erase, open_inventory, plan_erasure
 from insitu.integrations.dbt.target.forget.unreached import mentions
 from insitu.integrations.dbt.target.options import DbtOptions
-from insitu.report.wording import counted
+from insitu.phrases import counted
 from insitu.sql.key_values import parse_pairs
 
 

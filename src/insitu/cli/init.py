@@ -140,9 +140,7 @@ def _start_forecast(request: Request, root: Path) -> None:
         plan = plan_forecast(request)
         write_new(root, with_generated(starter_files(request, plan.staged, root, plan.settings)))
     click.echo(f"The forecast {model_name(request)} {plan.summary}")
-    click.echo(f"Yours to edit: models/{staging_name(request)}.sql, {CONFIG_FILE}. Next:\n")
-    if root != Path.cwd():
-        click.echo(f"  cd {shlex.quote(str(root))}")
+    _lead_on(request, root)
     click.echo(f"  dbt build        # forecasts into {model_name(request)}__forecast")
     click.echo("  insitu report    # the forecasts, their accuracy and any anomalies on one page")
 
@@ -157,11 +155,16 @@ def _describe(request: Request, baseline: "Baseline", root: Path) -> None:
     )
     if baseline.keyless:
         click.echo(f"Rows without a key ({baseline.keyless:,}) are left out, and a dbt test warns of them.")
-    click.echo(f"Yours to edit: models/{staging_name(request)}.sql, {CONFIG_FILE}. Next:\n")
-    if root != Path.cwd():
-        click.echo(f"  cd {shlex.quote(str(root))}")
+    _lead_on(request, root)
     click.echo(f"  dbt build        # chooses and trains a model, and scores into {name}__predictions")
     click.echo("  insitu report    # metrics and drift on one page")
     click.echo(
         "\ndbt may warn of a few held-out rows with values that training did not see. They are scored."
     )
+
+
+def _lead_on(request: Request, root: Path) -> None:
+    """Prints what comes before the commands to run next."""
+    click.echo(f"Yours to edit: models/{staging_name(request)}.sql, {CONFIG_FILE}. Next:\n")
+    if root != Path.cwd():
+        click.echo(f"  cd {shlex.quote(str(root))}")

@@ -37,6 +37,11 @@ def dbt_options(command: Command) -> Command:
     return with_options
 
 
+def output_option(help: str) -> Callable[[Command], Command]:
+    """Adds the option that the command receives as `output`: the file to write, or None."""
+    return click.option("--output", "-o", type=click.Path(dir_okay=False, path_type=Path), help=help)
+
+
 def model_argument(required: bool = True) -> Callable[[Command], Command]:
     """Adds the argument NAME, a model of insitu.yml, with tab completion."""
     return click.argument("name", required=required, shell_complete=_model_names)

@@ -2,7 +2,9 @@
 
 import json
 import math
+import os
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
 import click
@@ -27,6 +29,11 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
             *(cell if isinstance(cell, Text) else "" if cell is None else str(cell) for cell in row)
         )
     console().print(table)
+
+
+def path_in(root: Path, path: Path) -> str:
+    """Returns a file's path as insitu.yml would name it."""
+    return Path(os.path.relpath(path.resolve(), root)).as_posix()
 
 
 def print_json(value: Any) -> None:

@@ -1,9 +1,9 @@
-import os
 from pathlib import Path
 
 import click
 
-from insitu.cli.options import dbt_options, model_argument
+from insitu.cli.options import dbt_options, model_argument, output_option
+from insitu.cli.output import path_in
 from insitu.errors import InsituError
 from insitu.integrations.dbt.project import Project
 from insitu.integrations.dbt.target.registry import open_registry
@@ -14,12 +14,7 @@ from insitu.model.saved_model import is_saved_model
 @click.command()
 @model_argument()
 @click.argument("version", default="champion")
-@click.option(
-    "--output",
-    "-o",
-    type=click.Path(dir_okay=False, path_type=Path),
-    help="The file. By default ml/NAME.json.",
-)
+@output_option("The file. By default ml/NAME.json.")
 @dbt_options
 def command(name: str, version: str, output: Path | None, options: DbtOptions) -> None:
     """Write VERSION, by default the champion, as a model file, to review in git and score with `file:`."""
@@ -30,7 +25,7 @@ def command(name: str, version: str, output: Path | None, options: DbtOptions) -
     with open_registry(project, name, options) as (registry, _):
         model = registry.model(registry.history().find(version).version)
     model.save(path)
-    shown = Path(os.path.relpath(path.resolve(), project.root)).as_posix()
+    shown = path_in(project.root, path)
     click.echo(
         f"Wrote version {model.version} to {shown}.\n"
         f"To score with it, give '{name}' `file: {shown}` in insitu.yml, in place of `train` and the other "

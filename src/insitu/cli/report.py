@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from insitu.atomic import write_all
-from insitu.cli.options import dbt_options, model_argument
+from insitu.cli.options import dbt_options, model_argument, output_option
 from insitu.integrations.dbt.project import Project
 from insitu.integrations.dbt.target import connect
 from insitu.integrations.dbt.target.run_dbt import DbtOptions
@@ -15,12 +15,7 @@ from insitu.report.tables import ModelTables, chosen_entries
 
 @click.command()
 @model_argument(required=False)
-@click.option(
-    "--output",
-    "-o",
-    type=click.Path(dir_okay=False, path_type=Path),
-    help="The file to write.  [default: target/insitu_report.html in the project]",
-)
+@output_option("The file to write.  [default: target/insitu_report.html in the project]")
 @dbt_options
 def command(name: str | None, output: Path | None, options: DbtOptions) -> None:
     """Write one offline HTML page about a model or forecast, or all of them, from the last dbt build."""

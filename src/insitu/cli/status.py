@@ -14,10 +14,11 @@ from insitu.integrations.dbt.target.audit_log import AuditLog, open_audit_log
 from insitu.integrations.dbt.target.run_dbt import DbtOptions
 from insitu.integrations.notifications import Destination
 from insitu.report.alerts import send_alerts
+from insitu.report.finding import STATUSES, Finding, Status, worst
 from insitu.report.forecast_tables import ForecastTables
 from insitu.report.forecast_verdict import forecast_findings
 from insitu.report.tables import ModelTables, chosen_entries
-from insitu.report.verdict import STATUSES, Finding, Status, findings, worst
+from insitu.report.verdict import findings
 
 # 1 and 2 are taken by errors and by wrong usage.
 _EXIT_CODES = {"unmeasured": 3, "warning": 3, "failing": 4}

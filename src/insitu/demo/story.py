@@ -12,9 +12,10 @@ from insitu.integrations.dbt.project import Project
 from insitu.integrations.dbt.target import connect
 from insitu.integrations.dbt.target.registry import built_source_in, open_registry, source_in
 from insitu.integrations.dbt.target.run_dbt import DbtOptions, DbtRun, find_program, run_dbt
+from insitu.report.finding import Finding
 from insitu.report.page import render_page
 from insitu.report.tables import ModelTables
-from insitu.report.verdict import Finding, findings
+from insitu.report.verdict import findings
 from insitu.training.estimator import Code
 from insitu.training.outcome import Outcome
 from insitu.training.train import train

@@ -17,6 +17,7 @@ from insitu.ir.functions import linear
 from insitu.ir.operations import Floats
 from insitu.model import Model
 from insitu.names import Names
+from insitu.phrases import listed
 
 # A product or ratio of a few columns is a reason that a person can read. A mix of more is not.
 _MAX_JOINT_COLUMNS = 3
@@ -146,9 +147,9 @@ def _sources(model: Model, found: Sequence[Source]) -> list[Source]:
     joint = [source for source in found if len(source) > 1]
     for source in joint:
         if len(source) > _MAX_JOINT_COLUMNS or len(found) == 1:
-            listed = ", ".join(source[:5]) + f" and {len(source) - 5} more" * (len(source) > 5)
+            mixed = listed(source, 5)
             _refuse(
-                model, f"it mixes {listed} in a way that is not a sum, as a network or PCA before trees does"
+                model, f"it mixes {mixed} in a way that is not a sum, as a network or PCA before trees does"
             )
     return [*((column.name,) for column in model.inputs), *joint]
 

@@ -16,6 +16,7 @@ from insitu.explain.catboost import as_catboost_explains, categorical_columns, i
 from insitu.explain.contributions import Source, TreeTerm, cover_share
 from insitu.ir import Graph, Level, Node, Output, Tree, Trees, op
 from insitu.ir.functions import lookup_from_table
+from insitu.ir.search_tree import search_tree
 from insitu.passes.fold_splits import fold_splits
 
 MAX_LEAVES = 100_000
@@ -205,21 +206,8 @@ def _bin_numbers(feature: Node, tests: Sequence[tuple[float, bool]]) -> _Binned:
         )
         for threshold, missing_left in tests
     ]
-    search = Trees((feature,), (_binary_search(thresholds),)).outputs()[0]
+    search = Trees((feature,), (search_tree(thresholds, np.arange(1.0, missing)),)).outputs()[0]
     return op("if", op("is_missing", feature), missing, search), missing, list(sides)
-
-
-def _binary_search(thresholds: Sequence[float]) -> Tree:
-    """Returns a tree that gives 1 plus the number of thresholds that are below a value."""
-    spans, lefts = [(0, len(thresholds))], []
-    for low, high in spans:
-        lefts.append(len(spans) if low < high else -1)
-        if low < high:
-            spans += [(low, (low + high) // 2), ((low + high) // 2 + 1, high)]
-    (lows, highs), left = np.array(spans).T, np.array(lefts)
-    is_split, middle = left >= 0, np.append(thresholds, 0)[(lows + highs) // 2]
-    missing_left = np.zeros(len(left), dtype=bool)
-    return Tree(is_split - 1, middle, missing_left, left, left + is_split, lows + 1.0, highs - lows + 1.0)
 
 
 def _refuse(cause: str) -> NoReturn:

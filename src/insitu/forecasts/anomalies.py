@@ -1,5 +1,6 @@
 """Judges each past period by the forecast that was made for it one step earlier."""
 
+from collections.abc import Sequence
 from statistics import NormalDist
 
 from insitu.forecasts import method as constants
@@ -143,11 +144,12 @@ def _widening(context: Context, query: Query, margins: Cte) -> Cte:
     )
 
 
-def latest_anomalies_sql(context: Context) -> str:
-    """Returns the anomalies among the latest periods."""
+def latest_anomalies_sql(context: Context, columns: Sequence[str] = ("a.*",), *clauses: str) -> str:
+    """Returns the anomalies `a` among the latest periods `c` of the calendar."""
     return select(
-        ["a.*"],
+        columns,
         f"FROM {context.table('anomalies')} AS a",
         f"JOIN {context.table('calendar')} AS c ON c._time = a.{context.time}",
         f"WHERE a.is_anomaly AND c._step > -{context.definition.anomalies.latest}",
+        *clauses,
     )

@@ -26,15 +26,17 @@ def forecast_columns(context: Context) -> list[str]:
     ]
 
 
+def _interval(level: int, centre: str, margin: str) -> list[str]:
+    return [f"{floored(f'{centre} - {margin}')} AS lower_{level}", f"{centre} + {margin} AS upper_{level}"]
+
+
 def _bounded(context: Context, query: Query) -> Cte:
     """Adds a CTE of the backtest's rows with their intervals."""
-    bounds = []
-    for level in context.definition.intervals:
-        margin = f"_width_{level} * _scale"
-        bounds += [
-            f"{floored(f'_forecast - {margin}')} AS lower_{level}",
-            f"_forecast + {margin} AS upper_{level}",
-        ]
+    bounds = [
+        bound
+        for level in context.definition.intervals
+        for bound in _interval(level, "_forecast", f"_width_{level} * _scale")
+    ]
     kept = ["_back", "_ahead", "_t", "_actual", "_forecast", "_naive", "_trend", "_season"]
     return query.cte(
         "bounded",
@@ -108,10 +110,7 @@ def totals_sql(context: Context) -> str:
         ]
         for level in context.definition.intervals:
             margin = f"{NormalDist().inv_cdf(0.5 + level / 200):.4f} * _total_scale"
-            columns += [
-                f"{floored(f'_total - {margin}')} AS lower_{level}",
-                f"_total + {margin} AS upper_{level}",
-            ]
+            columns += _interval(level, "_total", margin)
         selects.append(select(columns, *with_times(context, scaled, "_back = 0")))
     return query.write(union(selects))
 

@@ -27,6 +27,7 @@ from insitu.model.plan import core_plan
 from insitu.model.probes import Probes, record_probes
 from insitu.model.profile import Profile, profile_of
 from insitu.model.verification import Verification, compare
+from insitu.phrases import listed
 from insitu.sql.dialects import Dialect, find_dialect
 from insitu.sql.relations import beside, relation_sql
 from insitu.sql.statement import Select, select
@@ -241,8 +242,8 @@ class Model:
         outputs = [f"{output.name} ({output_type(output, types)})" for output in self.outputs]
         facts = {
             "task": self.task.replace("_", " "),
-            "inputs": _listed(inputs, most),
-            "outputs": _listed(outputs, most),
+            "inputs": listed(inputs, most),
+            "outputs": listed(outputs, most),
             "size": f"{len(nodes):,} operations",
             "trees": trees and f"{len(trees):,}, with {sum(tree.splits for tree in trees):,} splits",
             "profile": f"of {self.profile.rows:,} rows"
@@ -254,7 +255,3 @@ class Model:
 
 def _names(keep: Sequence[str] | str) -> list[str]:
     return [keep] if isinstance(keep, str) else list(keep or ())
-
-
-def _listed(items: list[str], most: int) -> str:
-    return ", ".join(items[:most]) + (f" and {len(items) - most:,} more" if len(items) > most else "")

@@ -277,13 +277,13 @@ class Registry:
             data_fingerprint=version.data_fingerprint,
             code_fingerprint=version.code_fingerprint,
         )
-        self._write([*writes, self._event_insert(event)])
+        self._events.write_in_turn([*writes, self._event_insert(event)])
         return not known
 
     def replace_artifact(self, version: str, name: str, artifact: Artifact, reason: str) -> None:
         """Writes an artifact again. Readers take its latest whole write."""
         event = self._event("recompiled", version, reason)
-        self._write(
+        self._events.write_in_turn(
             [*artifact_inserts(self._artifacts, version, {name: artifact}), self._event_insert(event)]
         )
 
@@ -297,13 +297,13 @@ class Registry:
     ) -> None:
         """Adds to the records of a version that is registered already, with an event that says why."""
         writes = [*self._definitions.inserts(definitions), *self._fitted_row_inserts(version, fitted_rows)]
-        self._write([*writes, self._event_insert(self._event(kind, version, reason))])
+        self._events.write_in_turn([*writes, self._event_insert(self._event(kind, version, reason))])
 
     def add_metrics(self, metrics: Iterable[Metric]) -> None:
-        self._write(self._metrics.inserts(metrics))
+        self._events.write_in_turn(self._metrics.inserts(metrics))
 
     def record_failure(self, reason: str) -> None:
-        self._write([self._event_insert(self._event("training_failed", None, reason[:2_000]))])
+        self._events.write_in_turn([self._event_insert(self._event("training_failed", None, reason[:2_000]))])
 
     def move(self, decide: Callable[[VersionHistory], Move | None]) -> Event | None:
         """Changes the champion as `decide` says, and asks it again if another writer got in first."""
@@ -320,7 +320,7 @@ class Registry:
             )
             seen = history.events[-1].event_number if history.events else 0
             overtaken = f"event_number > {seen} AND event IN ('promoted', 'rolled_back')"
-            self._write([self._event_insert(event, unless=overtaken)])
+            self._events.write_in_turn([self._event_insert(event, unless=overtaken)])
             later = self._events.read(
                 f"{overtaken} AND run_id = {self.connection.dialect.text(event.run_id)}"
             )
@@ -367,8 +367,3 @@ class Registry:
     def _event_insert(self, event: Event, unless: str = "1 = 0") -> str:
         user = self.connection.dialect("current_user")
         return self._events.numbered_insert(event, "event_number", unless, warehouse_user=user)
-
-    def _write(self, statements: Iterable[str]) -> None:
-        dialect = self.connection.dialect
-        turn = dialect("take_turns", dialect.text(self.relations["events"]))
-        self.connection.execute(*filter(None, [turn, *statements]))

@@ -98,6 +98,12 @@ class RecordTable(Generic[Record]):
         values = ", ".join(self._values(record, computed).values())
         return self._insert(f"SELECT {values}\nFROM ({rows}) AS selected")
 
+    def write_in_turn(self, statements: Iterable[str]) -> None:
+        """Runs the statements once no other writer of this table is at work, where the engine can tell."""
+        dialect = self.connection.dialect
+        turn = dialect("take_turns", dialect.text(str(self.relation)))
+        self.connection.execute(*filter(None, [turn, *statements]))
+
     def _insert(self, rows: str) -> str:
         return f"INSERT INTO {self.relation} ({', '.join(columns_of(self.record))})\n{rows}"
 

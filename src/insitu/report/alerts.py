@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 
 from insitu.integrations.dbt.target.audit_log import AuditEvent, AuditLog
 from insitu.integrations.notifications import Destination
-from insitu.report.verdict import Finding, worst
+from insitu.report.finding import Finding, worst
 from insitu.report.wording import moment
 
 # After a long outage, a message tells only so many of an entry's latest changes.

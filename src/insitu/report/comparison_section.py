@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from insitu.monitoring.bins import MIN_LEVEL_ROWS
+from insitu.phrases import counted
 from insitu.report.charts import Chart
 from insitu.report.performance_section import trend
 from insitu.report.scores import Score, measured_scores, stored_score
 from insitu.report.tables import ModelTables
-from insitu.report.wording import counted, number, signed
+from insitu.report.wording import number, signed
 
 # A gain's standard error comes from 16 parts of the rows. This is Student's t for a 95% interval from them.
 _REACH = 2.131

@@ -3,10 +3,10 @@
 from typing import Any
 
 from insitu.report.charts import Band, Chart, with_bands
+from insitu.report.finding import worst
 from insitu.report.forecast_tables import ForecastTables
 from insitu.report.forecast_verdict import forecast_findings
 from insitu.report.tables import Row
-from insitu.report.verdict import worst
 from insitu.report.wording import moment, percent
 
 _MOST_PERIODS = 400

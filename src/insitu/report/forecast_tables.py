@@ -6,6 +6,7 @@ from datetime import datetime
 from functools import cached_property
 
 from insitu.config.forecasts import Forecast
+from insitu.forecasts.anomalies import latest_anomalies_sql
 from insitu.forecasts.context import Context
 from insitu.forecasts.periods import is_read
 from insitu.forecasts.results import bound_columns
@@ -62,11 +63,11 @@ class ForecastTables:
         return ", ".join(named) or self.config.value or self.name
 
     def _rows(self, kind: str, columns: Sequence[str], *clauses: str) -> list[Row]:
-        return fetch_rows(self.warehouse, select(columns, f"FROM {self._context.table(kind)} AS r", *clauses))
+        return fetch_rows(self.warehouse, select(columns, f"FROM {self._context.table(kind)} AS a", *clauses))
 
     @property
     def _keys(self) -> list[str]:
-        texts = (self.warehouse.dialect("to_text", f"r.{key}") for key in self._context.keys)
+        texts = (self.warehouse.dialect("to_text", f"a.{key}") for key in self._context.keys)
         return [f"{text} AS key_{n}" for n, text in enumerate(texts, 1)]
 
     @cached_property
@@ -112,9 +113,7 @@ class ForecastTables:
 
     def latest_anomalies(self, columns: Sequence[str], *clauses: str) -> list[Row]:
         """Returns these columns of the anomalies that the dbt test looks at."""
-        latest = f"WHERE r.is_anomaly AND c._step > -{self.config.anomalies.latest}"
-        joined = f"JOIN {self._context.table('calendar')} AS c ON c._time = r.{self._context.time}"
-        return self._rows("anomalies", columns, joined, latest, *clauses)
+        return fetch_rows(self.warehouse, latest_anomalies_sql(self._context, columns, *clauses))
 
     @cached_property
     def anomaly_count(self) -> int:

@@ -4,20 +4,20 @@ from functools import partial
 
 from insitu.errors import InsituError
 from insitu.forecasts.periods import TOO_NEW
+from insitu.phrases import counted, listed
 from insitu.report.dbt_results import bad_results
+from insitu.report.finding import BUILD, RETRY, Finding, Status
 from insitu.report.forecast_tables import ForecastTables
-from insitu.report.verdict import Finding, Status
-from insitu.report.wording import counted, listed, moment, percent
+from insitu.report.wording import moment, percent
 
 # Fewer errors than this cannot tell a good forecast from a bad one.
 _ENOUGH_ERRORS = 10
 _SOURCES = {"history": "the forecasts made", "backtest": "the backtest"}
-_BUILD = "Run `dbt build`."
 
 
 def forecast_findings(tables: ForecastTables) -> list[Finding]:
     if not tables.is_built:
-        return [_failed_build(tables) or Finding("forecast", "failing", "Not built", action=_BUILD)]
+        return [_failed_build(tables) or Finding("forecast", "failing", "Not built", action=BUILD)]
     return [
         _failed_build(tables) or _forecast(tables),
         _series(tables),
@@ -34,8 +34,7 @@ def _failed_build(tables: ForecastTables) -> Finding | None:
     if not failed and not skipped:
         return None
     detail = " ".join(failed) or f"dbt skipped {tables.name}__forecast, because something before it failed."
-    action = "Fix the cause, which is in dbt's log, and run `dbt build`."
-    return Finding("forecast", "failing", "The last build failed", detail, action)
+    return Finding("forecast", "failing", "The last build failed", detail, RETRY)
 
 
 def _forecast(tables: ForecastTables) -> Finding:
@@ -46,12 +45,12 @@ def _forecast(tables: ForecastTables) -> Finding:
         return found("failing", "No forecast", detail, reload)
     headline = f"{tables.series.get(None, 0):,} series, {counted(config.horizon, config.period)} ahead"
     if span["first_at"] != span["due_at"]:
-        return found("failing", headline, f"The last build stopped before {tables.name}__forecast.", _BUILD)
+        return found("failing", headline, f"The last build stopped before {tables.name}__forecast.", BUILD)
     try:
         if unread := tables.unread_rows:
             change = f"{'gained' if unread > 0 else 'lost'} {counted(abs(unread), 'row')}"
             detail = f"{config.input} has {change} since the last build."
-            return found("warning", headline, detail, _BUILD, stale=True)
+            return found("warning", headline, detail, BUILD, stale=True)
     except InsituError as error:
         return found("failing", "The input cannot be read", str(error), reload)
     first, last = (moment(span[end], config.period) for end in ("first_at", "last_at"))

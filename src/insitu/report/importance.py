@@ -11,14 +11,12 @@ from insitu.explain.importance import made_up_rows, sensitivity
 from insitu.ir import Graph, Output, by_target
 from insitu.ir.evaluate import evaluate
 from insitu.model import Model
-from insitu.monitoring.bins import CELLS_PER_COLUMN, BinnedColumn, binned_columns
+from insitu.monitoring.bins import CELLS_PER_COLUMN, MIN_LEVEL_ROWS, BinnedColumn, binned_columns
 from insitu.report.records import recorded_inputs
 from insitu.report.tables import ModelTables, fetch_rows
 from insitu.sql.statement import select
 from insitu.training.input_table import InputTable
 
-# The mean of fewer rows could point to a person.
-_FEWEST_ROWS = 10
 # NumPy explains this many made-up rows in a few seconds, for up to this many leaves.
 _MADE_UP_ROWS, _MOST_LEAVES = 1000, 10_000
 
@@ -133,7 +131,7 @@ def _real_effects(
         cells = select(graph, rows, dialect, kept, reads=as_read).as_one_statement()
         sql = f"""SELECT cell, COUNT(*) AS found, AVG(insitu_part) AS mean_part,
   {dialect("population_variance", "insitu_part")} AS variance_part, AVG(insitu_position) AS mean_position
-FROM ({cells}) AS insitu_cells GROUP BY cell HAVING COUNT(*) >= {_FEWEST_ROWS} ORDER BY cell"""
+FROM ({cells}) AS insitu_cells GROUP BY cell HAVING COUNT(*) >= {MIN_LEVEL_ROWS} ORDER BY cell"""
         points = (_point(column, *row.values()) for row in fetch_rows(tables.warehouse, sql))
         yield Effect(column.name, _is_numeric(column), tuple(points))
 
@@ -154,7 +152,7 @@ def _simulated_effects(model: Model, main: Sequence[BinnedColumn]) -> Iterator[E
             own = (cells == cell) & np.isfinite(part)
             position = float(np.mean(rows[column.name][own])) if _is_numeric(column) else None
             trained = column.bins[int(cell) % CELLS_PER_COLUMN].training_rows
-            if trained >= _FEWEST_ROWS:
+            if trained >= MIN_LEVEL_ROWS:
                 points.append(_point(column, cell, trained, part[own].mean(), part[own].var(), position))
         yield Effect(column.name, _is_numeric(column), tuple(points), is_simulated=True)
 

@@ -9,9 +9,11 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from insitu.errors import InsituError
 from insitu.monitoring.bins import MIN_LEVEL_ROWS
+from insitu.phrases import counted
 from insitu.report import wording
 from insitu.report.comparison_section import comparisons
 from insitu.report.drift_section import drift_section
+from insitu.report.finding import worst
 from insitu.report.forecast_section import forecast_section
 from insitu.report.forecast_tables import ForecastTables
 from insitu.report.importance import effects, importance
@@ -19,14 +21,13 @@ from insitu.report.performance_section import performance_section
 from insitu.report.scores import holdout_scores
 from insitu.report.tables import ModelTables, Row
 from insitu.report.threshold_section import threshold_section
-from insitu.report.verdict import findings, worst
+from insitu.report.verdict import findings
 from insitu.training.choice.leaderboard import Leaderboard
 
 _FILTERS = (
     "number",
     "signed",
     "percent",
-    "counted",
     "moment",
     "during",
     "levels",
@@ -46,7 +47,7 @@ def render_page(models: Sequence[ModelTables], forecasts: Sequence[ForecastTable
         undefined=StrictUndefined,
         lstrip_blocks=True,
     )
-    pages.filters.update({name: getattr(wording, name) for name in _FILTERS})
+    pages.filters.update({name: getattr(wording, name) for name in _FILTERS}, counted=counted)
     pages.globals["fewest_rows"] = MIN_LEVEL_ROWS
     return pages.get_template("page.html").render(
         project=first.project.dbt.get("name", ""),

@@ -20,11 +20,6 @@ from insitu.training.input_table import InputTable
 _PLAIN_FAMILIES = ("small_integer", "integer", "number", "boolean")
 
 
-def _recorded_columns(history: InputTable, name: str) -> list[str]:
-    """Returns a column, and those that took its place when its type changed, such as `plan__text`."""
-    return list(filter(None, map(history.find, [name, *(f"{name}__{family}" for family in FAMILIES)])))
-
-
 def recorded_inputs(history: InputTable, model: Model) -> dict[str, str]:
     """Returns SQL for each input as the model reads it. An input that was never recorded is NULL."""
     dialect, found = history.dialect, {}
@@ -32,7 +27,7 @@ def recorded_inputs(history: InputTable, model: Model) -> dict[str, str]:
     for each in planned_inputs(model.graph, names):
         reader = readers[each.reader]
         # An input that is also a key or kept is under its own name.
-        columns = _recorded_columns(history, each.recorded_as) or _recorded_columns(history, each.name)
+        columns = history.with_retyped(each.recorded_as) or history.with_retyped(each.name)
         reads = [
             reader[history.family_of(column)].format(history.column(column))
             for column in columns

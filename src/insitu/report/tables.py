@@ -11,7 +11,7 @@ from insitu.integrations.dbt.nodes.monitoring.performance import model_limits_sq
 from insitu.integrations.dbt.project import Project
 from insitu.integrations.dbt.target import Warehouse
 from insitu.integrations.dbt.target.registry import registry_in
-from insitu.integrations.dbt.target.serving import served_model, served_plan
+from insitu.integrations.dbt.target.serving import served_model, served_plan, typed_table
 from insitu.model import Model
 from insitu.model.scorer import Scorer
 from insitu.monitoring.drift import latest_drift_sql
@@ -28,7 +28,6 @@ from insitu.sql import scoring
 from insitu.sql.plan import Action
 from insitu.sql.scoring import TypedTable
 from insitu.training.labels import positive_classes
-from insitu.warehouse.runner import input_table
 
 Row = dict[str, Any]
 
@@ -104,9 +103,7 @@ class ModelTables:
         )
 
     def typed(self, given: str) -> TypedTable:
-        """Returns any node or source with the types of its columns. It must be built."""
-        self.warehouse.columns(given)
-        return input_table(self.warehouse, self.warehouse.relation(given), self.project.table_name(given))
+        return typed_table(self.warehouse, self.project, given)
 
     @cached_property
     def registry(self) -> Registry | None:

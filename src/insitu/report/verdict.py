@@ -1,34 +1,21 @@
 """Whether a model is healthy. The page and `insitu status` show the same findings."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from insitu.config.training_settings import feature_summaries
 from insitu.errors import InsituError
 from insitu.monitoring.batches import ENOUGH_ROWS
+from insitu.phrases import counted, listed
 from insitu.report.dbt_results import bad_results
+from insitu.report.finding import BUILD, RETRY, Finding, Status, worst
 from insitu.report.overdue_labels import scored_without_labels
 from insitu.report.tables import ModelTables, Row
-from insitu.report.wording import (
-    counted,
-    during,
-    levels,
-    listed,
-    metric_name,
-    moment,
-    number,
-    percent,
-    segment,
-)
+from insitu.report.wording import during, levels, metric_name, moment, number, percent, segment
 from insitu.scoring.volume import ACCEPTING_VARIABLE
 from insitu.training.definitions import changed_features
 
-Status = Literal["healthy", "unmeasured", "warning", "failing"]
-
-# From best to worst. A model is healthy only if every check was measured.
-STATUSES: tuple[Status, ...] = ("healthy", "unmeasured", "warning", "failing")
 _BY_SEVERITY: dict[str, Status] = {"warn": "warning", "error": "failing"}
 # The tests whose result the findings work out again from the tables, in more detail.
 _RESTATED_TESTS = (
@@ -43,26 +30,6 @@ _BASES = {
 
 
 _WITHOUT_OUTCOME = ("clustering", "transformation")
-_BUILD = "Run `dbt build`."
-
-
-@dataclass(frozen=True)
-class Finding:
-    """One check's result, and in `action` what to do next. Only `detail` can hold a value from the data.
-
-    A `stale` finding says no more than that the tables are behind the champion or the input.
-    """
-
-    check: str
-    status: Status
-    headline: str
-    detail: str = ""
-    action: str = ""
-    stale: bool = False
-
-    @property
-    def text(self) -> str:
-        return " ".join(filter(None, (f"{self.headline}.", self.detail, self.action)))
 
 
 class _Found(NamedTuple):
@@ -82,10 +49,6 @@ class _Problem(NamedTuple):
 def findings(tables: ModelTables) -> list[Finding]:
     checks = {"scoring": _scoring, "rejected": _rejected, "drift": _drift, "performance": _performance}
     return [Finding(name, *check(tables)) for name, check in checks.items()]
-
-
-def worst(statuses: list[Status]) -> Status:
-    return max(statuses, key=STATUSES.index)
 
 
 def _scoring(tables: ModelTables) -> _Found:
@@ -118,7 +81,6 @@ def _failures(tables: ModelTables) -> Iterator[_Problem]:
     restated = [f"{name}__{test}" for test in _RESTATED_TESTS]
     results = [each for each in bad_results(tables) if each.status == "error" or each.name not in restated]
     failed = [each for each in results if each.status in ("error", "fail")]
-    retry = "Fix the cause, which is in dbt's log, and run `dbt build`."
     if differing := tables.query("parity", "SELECT COUNT(*) AS found FROM $node HAVING COUNT(*) > 0"):
         probes = counted(differing[0]["found"], "probe row")
         yield _Problem(
@@ -128,12 +90,12 @@ def _failures(tables: ModelTables) -> Iterator[_Problem]:
         )
     for each in failed[:3]:
         if not (differing and each.name == f"{name}__parity"):
-            yield _Problem("failing", f"{each.name} failed: {each.message}.", retry)
+            yield _Problem("failing", f"{each.name} failed: {each.message}.", RETRY)
     if failed[3:]:
-        yield _Problem("failing", f"So did {listed([each.name for each in failed[3:]], 2)}.", retry)
+        yield _Problem("failing", f"So did {listed([each.name for each in failed[3:]], 2)}.", RETRY)
     if not failed and (skipped := [each.name for each in results if each.status == "skipped"]):
         detail = f"dbt skipped {listed(skipped, 2)}, because something before it failed."
-        yield _Problem("failing", detail, retry)
+        yield _Problem("failing", detail, RETRY)
     if warned := [each.name for each in results if each.status == "warn"]:
         yield _Problem("warning", f"dbt warned of {listed(warned)}.", f"See `dbt show -s {warned[0]}`.")
     if f"{name}__predictions" in (each.name for each in failed):
@@ -161,12 +123,12 @@ def _staleness(tables: ModelTables) -> Iterator[_Problem]:
         detail = f"Last built {moment(tables.built_at)} UTC, over {hours:g} hours ago."
         yield _Problem("failing", detail, "Check the job that runs dbt.")
     if others := sorted(set(tables.scored) - {tables.champion}):
-        yield _Problem("warning", f"By {listed(others)}, but the champion is {tables.champion}.", _BUILD)
+        yield _Problem("warning", f"By {listed(others)}, but the champion is {tables.champion}.", BUILD)
     elif scored + sum(row["found"] for row in tables.rejected) != tables.input_rows:
         detail = f"{tables.config.input} now has {counted(tables.input_rows, 'row')}."
-        yield _Problem("warning", detail, _BUILD)
+        yield _Problem("warning", detail, BUILD)
     elif tables.config.history and (missing := tables.unrecorded_predictions):
-        yield _Problem("warning", f"{tables.name}__history lacks {counted(missing, 'prediction')}.", _BUILD)
+        yield _Problem("warning", f"{tables.name}__history lacks {counted(missing, 'prediction')}.", BUILD)
 
 
 def _first_version(tables: ModelTables) -> str:
@@ -187,7 +149,7 @@ def _retrain(tables: ModelTables) -> str:
 
 
 def _out_of_date(status: Status, version: str) -> _Found:
-    return _Found(status, "Out of date", f"It was measured for {version}.", _BUILD, stale=True)
+    return _Found(status, "Out of date", f"It was measured for {version}.", BUILD, stale=True)
 
 
 def _rejected(tables: ModelTables) -> _Found:
@@ -201,7 +163,7 @@ def _rejected(tables: ModelTables) -> _Found:
     try:
         guards = tables.guard_counts
     except InsituError as error:
-        return _Found("failing", "The input cannot be scored", str(error), f"Fix {given}. {_BUILD}")
+        return _Found("failing", "The input cannot be scored", str(error), f"Fix {given}. {BUILD}")
 
     def causes(reasons: Sequence[str]) -> str:
         named = [

@@ -8,6 +8,7 @@ from typing import Any
 from markupsafe import Markup
 
 from insitu.monitoring.metrics.catalog import MetricDefinition, named_metrics
+from insitu.phrases import counted
 
 _LONGEST_LEVEL = 100
 # A longer word may not fit a column on a phone. Its parts end at punctuation, or where camel case rises.
@@ -50,14 +51,6 @@ def percent(share: float | None) -> str:
     if share is None:
         return ""
     return "<0.1%" if 0 < share < 0.001 else f"{share:.1%}".replace(".0%", "%")
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
-def listed(names: Sequence[str], most: int = 4) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
 def levels(rows: Sequence[Mapping[str, Any]]) -> str:

@@ -9,7 +9,7 @@ from insitu.starter.reader import Reader, quoted
 from insitu.starter.request import Request
 from insitu.starter.source import Source, open_source
 from insitu.starter.staging import Role, StagedColumn, staging_columns
-from insitu.training.settings import MOST_CLASSES, MOST_NUMBERED_CLASSES
+from insitu.training.settings import MOST_CLASSES, are_few_enough_for_classes
 
 _FEWEST_ROWS = 10
 
@@ -72,7 +72,7 @@ def _target(
             f"The label '{label.name}' has {found}. Training needs {_FEWEST_ROWS} rows or more, "
             "with at least two different values."
         )
-    few = whole and distinct <= min(MOST_NUMBERED_CLASSES, labelled / 2)
+    few = whole and are_few_enough_for_classes(distinct, labelled)
     if task == "regression" or (task is None and label.kind == "number" and not few):
         return label, labelled, 0
     if distinct > min(MOST_CLASSES, labelled / 2) or not whole:

@@ -8,6 +8,7 @@ import numpy as np
 from insitu.frames import read_columns
 from insitu.ir.evaluate import Values, evaluate
 from insitu.model.scorer import Scorer, scored_rows
+from insitu.monitoring.bins import MIN_LEVEL_ROWS
 from insitu.monitoring.metrics.catalog import METRICS, MetricDefinition
 from insitu.monitoring.metrics.estimates import PARTS, Estimate
 from insitu.training.held_out_rows import draw_held_out
@@ -20,8 +21,6 @@ CLUSTERS = "clusters"
 
 # The silhouette measures the distance between every two rows.
 _SILHOUETTE_ROWS = 3_000
-# A rarer level could name a single person.
-_LEAST_LEVEL_ROWS = 10
 _TRAITS = 3
 _PROFILED_ROWS = 20_000
 
@@ -110,7 +109,7 @@ def _contrast(values: Values, inside: Values) -> tuple[float, float, float]:
 def _level_traits(name: str, values: Values, inside: Values) -> list[tuple[float, str]]:
     """Returns the cluster's commonest level, if enough rows have it."""
     levels, counts = np.unique(values[inside & np.not_equal(values, np.array(None))], return_counts=True)
-    if counts.max(initial=0) < _LEAST_LEVEL_ROWS:
+    if counts.max(initial=0) < MIN_LEVEL_ROWS:
         return []
     level = levels[counts.argmax()]
     share, overall, distance = _contrast((values == level) * 1.0, inside)

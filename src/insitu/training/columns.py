@@ -21,7 +21,7 @@ def choose_features(
     The column that `by` names is among them, since scoring reads it.
     """
     recipe = settings.recipe
-    features = _own_features(table, settings, split, picked, say)
+    features = _named_or_free_columns(table, settings, split, picked, say)
     if not recipe.by or recipe.by.lower() in map(str.lower, features):
         return features
     return [*features, recipe.by]
@@ -32,7 +32,7 @@ def own_features(features: Sequence[str], recipe: Recipe, picked: Sequence[str] 
     return list(recipe.features or picked or (name for name in features if name != recipe.by))
 
 
-def _own_features(
+def _named_or_free_columns(
     table: InputTable,
     settings: TrainingSettings,
     split: RowSplit,

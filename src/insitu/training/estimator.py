@@ -2,10 +2,12 @@
 
 import ast
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from insitu.errors import InsituError
 from insitu.model.project_code import ProjectCode
@@ -76,6 +78,12 @@ def _use_function(code: Code, place: str, key: str, use: Callable[[Any], Any]) -
         raise InsituError(f"{place} failed{line}: {type(error).__name__}: {error}. Correct it.") from None
 
 
+def fit_failure(recipe: Recipe, error: Exception, remedy: str) -> InsituError:
+    """Returns the error to show where the library has raised one of its own."""
+    name, cause = recipe.estimator or "The chosen model", str(error).strip().partition("\n")[0]
+    return InsituError(f"{name} could not be fitted: {type(error).__name__}: {cause}\n{remedy}")
+
+
 def named_columns(estimator: Any) -> list[str] | None:
     """Returns the columns that a pipeline picks by name, or None unless it drops all the others."""
     if hasattr(estimator, "steps"):
@@ -104,3 +112,21 @@ def is_classifier(estimator: Any) -> bool:
         return bool(base.is_classifier(estimator))
     except AttributeError:
         return type(estimator).__name__.endswith("Classifier")
+
+
+def held_by(value: Any, seen: set[int]) -> Iterator[Any]:
+    """Yields every estimator that a fitted one holds, at any depth."""
+    if id(value) in seen:
+        return
+    seen.add(id(value))
+    if isinstance(value, dict):
+        parts = list(value.values())
+    elif isinstance(value, list | tuple) or getattr(value, "dtype", None) == np.dtype(object):
+        parts = list(value)
+    elif hasattr(value, "__dict__") and (hasattr(value, "fit") or hasattr(value, "predict_proba")):
+        yield value
+        parts = list(vars(value).values())
+    else:
+        return
+    for part in parts:
+        yield from held_by(part, seen)

@@ -16,6 +16,8 @@ from insitu.training.choice.search import choose
 from insitu.training.estimator import (
     Code,
     build_estimator,
+    fit_failure,
+    held_by,
     is_classifier,
     is_pipeline,
     load_prepare,
@@ -30,7 +32,7 @@ from insitu.training.parameters import library_versions, parameters_of
 from insitu.training.rows import Progress
 from insitu.training.settings import Recipe, TrainingSettings
 from insitu.training.validation import validating
-from insitu.training.weights import fit_weighted, held_by
+from insitu.training.weights import fit_weighted
 
 _SCORERS_OF_CLASS_ONE = ("f1", "precision", "recall", "jaccard", "average_precision", "neg_brier_score")
 
@@ -173,11 +175,8 @@ def _fit(
     except (InsituError, MemoryError):
         raise
     except Exception as error:  # every library has its own
-        cause = str(error).strip().partition("\n")[0]
-        raise InsituError(
-            f"{recipe.estimator or 'The chosen model'} could not be fitted: {type(error).__name__}: {cause}\n"
-            f"{_remedy(str(error), pd.DataFrame(inputs).rename(columns=str), bool(target))}"
-        ) from None
+        remedy = _remedy(str(error), pd.DataFrame(inputs).rename(columns=str), bool(target))
+        raise fit_failure(recipe, error, remedy) from None
 
 
 def _remedy(message: str, inputs: pd.DataFrame, has_target: bool) -> str:

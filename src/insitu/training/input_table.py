@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from insitu.errors import InsituError
-from insitu.sql.reading import NUMBERS, TIMES, Family, family_of, number_reader, shown_reader
+from insitu.sql.reading import FAMILIES, NUMBERS, TIMES, Family, family_of, number_reader, shown_reader
 from insitu.sql.row_identity import key_text, row_hash
 from insitu.warehouse.connection import Connection
 
@@ -49,6 +49,10 @@ class InputTable:
         if name in self._described:
             return name
         return next((own for own in self._described if own.lower() == name.lower()), None)
+
+    def with_retyped(self, name: str) -> list[str]:
+        """Returns a column, and those that a history gained when its type changed, such as `plan__text`."""
+        return list(filter(None, map(self.find, [name, *(f"{name}__{family}" for family in FAMILIES)])))
 
     def require(self, names: Iterable[str], role: str, remedy: str = "Add it there.") -> None:
         """Raises an error that names the first of these columns that the table lacks."""

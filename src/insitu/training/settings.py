@@ -9,7 +9,12 @@ from insitu.monitoring.thresholds import Threshold
 
 DEFAULT_MEMORY = 2 * 10**9
 # Where insitu chooses the model, a target with more values is not taken for classes.
-MOST_CLASSES, MOST_NUMBERED_CLASSES = 100, 10
+MOST_CLASSES, _MOST_NUMBERED_CLASSES = 100, 10
+
+
+def are_few_enough_for_classes(distinct: int, rows: int) -> bool:
+    """Returns whether a target of whole numbers is taken for classes, where no `task` says what it is."""
+    return distinct <= min(_MOST_NUMBERED_CLASSES, rows / 2)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 
 from insitu.readers.extras import require
+from insitu.training.estimator import held_by
 from insitu.training.folds import FoldRule, RuleSplitter, splitter_for
-from insitu.training.weights import held_by
 
 _STOPPING_SETTINGS = {
     "xgboost": ("early_stopping_rounds",),

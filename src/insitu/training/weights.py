@@ -10,11 +10,9 @@ from collections.abc import Iterator
 from inspect import signature
 from typing import Any
 
-import numpy as np
-
 from insitu.errors import InsituError
 from insitu.ir.evaluate import Values
-from insitu.training.estimator import is_classifier
+from insitu.training.estimator import held_by, is_classifier
 from insitu.training.parameters import settings_of
 
 _NEED_ROUTING = {
@@ -120,21 +118,3 @@ def _models(value: Any) -> Iterator[Any]:
     elif hasattr(type(value), "predict") and hasattr(value, "get_params"):
         yield value
         yield from _models(value.steps[-1][1] if hasattr(value, "steps") else value.get_params(deep=False))
-
-
-def held_by(value: Any, seen: set[int]) -> Iterator[Any]:
-    """Yields every estimator that a fitted one holds, at any depth."""
-    if id(value) in seen:
-        return
-    seen.add(id(value))
-    if isinstance(value, dict):
-        parts = list(value.values())
-    elif isinstance(value, list | tuple) or getattr(value, "dtype", None) == np.dtype(object):
-        parts = list(value)
-    elif hasattr(value, "__dict__") and (hasattr(value, "fit") or hasattr(value, "predict_proba")):
-        yield value
-        parts = list(vars(value).values())
-    else:
-        return
-    for part in parts:
-        yield from held_by(part, seen)

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from insitu.ir import Const, Node, Tree, Trees, op
+from insitu.ir import Const, Node, Trees, op
+from insitu.ir.search_tree import search_tree
 
 
 def stepwise(x: Node, edges: Any, values: Any) -> list[Node]:
@@ -13,22 +14,7 @@ def stepwise(x: Node, edges: Any, values: Any) -> list[Node]:
     values = np.asarray(values, dtype=np.float64).reshape(len(edges) + 1, -1)
     if not len(edges):
         return [Const(float(value)) for value in values[0]]
-    spans, left = [(0, len(edges))], []
-    for first, last in spans:
-        middle = (first + last) // 2
-        left.append(len(spans) if first < last else -1)
-        spans += [(first, middle), (middle + 1, last)] if first < last else []
-    firsts, lasts = np.array(spans).T
-    below_edges = np.nextafter(np.append(np.asarray(edges, dtype=np.float64), 0), -np.inf)
-    tree = Tree(
-        feature=np.where(firsts < lasts, 0, -1),
-        threshold=below_edges[(firsts + lasts) // 2],
-        missing_left=np.zeros(len(spans), dtype=bool),
-        left=np.array(left),
-        right=np.where(firsts < lasts, np.array(left) + 1, -1),
-        value=values[firsts],
-        cover=lasts - firsts + 1.0,
-    )
+    tree = search_tree(np.nextafter(np.asarray(edges, dtype=np.float64), -np.inf), values)
     return Trees((x,), (tree,), (0.0,) * values.shape[1]).outputs()
 
 

@@ -4,7 +4,7 @@ import pandas as pd
 
 from insitu.errors import InsituError
 from insitu.training.choice.candidates import Problem
-from insitu.training.settings import MOST_CLASSES, MOST_NUMBERED_CLASSES, Recipe
+from insitu.training.settings import MOST_CLASSES, Recipe, are_few_enough_for_classes
 
 # The trees take up to 255 levels as they are. Rare levels say little, and may point to a person.
 _MOST_LEVELS, _FEW_LEVELS, _COMMON_ROWS = 250, 50, 20
@@ -15,7 +15,7 @@ def task_of(target: pd.Series, recipe: Recipe) -> str:
     name, distinct = target.name, target.nunique()
     is_number = target.dtype.kind in "iuf"
     is_whole = not is_number or bool((target % 1 == 0).all())
-    is_few = is_whole and distinct <= min(MOST_NUMBERED_CLASSES, len(target) / 2)
+    is_few = is_whole and are_few_enough_for_classes(distinct, len(target))
     task = recipe.task or ("regression" if is_number and not is_few else "classification")
     if distinct < 2:
         raise InsituError(

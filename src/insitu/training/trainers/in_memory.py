@@ -35,7 +35,7 @@ _LEAST_PROFILED_ROWS = 200
 # Enough to show overfitting, without scoring a large input again.
 _MEASURED_TRAINING_ROWS = 20_000
 # A target with more values is not taken for classes. Where no estimator says that they are, the bar is lower.
-MOST_CLASSES, _MOST_GUESSED_CLASSES = 1_000, 20
+MOST_SAMPLED_CLASSES, _MOST_GUESSED_CLASSES = 1_000, 20
 
 
 class InMemoryTrainer:
@@ -113,7 +113,7 @@ class InMemoryTrainer:
         """Returns how many classes a sample may treat apart, or 0 if it must draw all rows alike."""
         if self._estimator is None:
             return _MOST_GUESSED_CLASSES
-        return MOST_CLASSES * can_undo_sampling(self._estimator)
+        return MOST_SAMPLED_CLASSES * can_undo_sampling(self._estimator)
 
     def _scorer(self, fitted: FittedInMemory, rows: TrainingRows, before: Precedent) -> Scorer:
         data, recipe, serving = self._read(rows), self._settings.recipe, self._settings.serving

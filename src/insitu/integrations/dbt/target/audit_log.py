@@ -83,7 +83,7 @@ class AuditLog:
         insert = self._table.numbered_insert(
             event, "event_number", "1 = 0", warehouse_user=dialect("current_user")
         )
-        warehouse.execute(*filter(None, [dialect("take_turns", dialect.text(relation)), insert]))
+        self._table.write_in_turn([insert])
         self.was_written = True
 
 

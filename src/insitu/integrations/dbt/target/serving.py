@@ -31,8 +31,7 @@ def served_plan(warehouse: Warehouse, project: Project, name: str, model: Scorer
     )
 
 
-def served_input(warehouse: Warehouse, project: Project, name: str) -> TypedTable:
-    """Returns the model's input, which must be built."""
-    given = project.model_config(name).input
+def typed_table(warehouse: Warehouse, project: Project, given: str) -> TypedTable:
+    """Returns any node or source with the types of its columns. It must be built."""
     warehouse.columns(given)
     return input_table(warehouse, warehouse.relation(given), project.table_name(given))

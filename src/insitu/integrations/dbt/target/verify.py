@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from insitu.errors import InsituError
 from insitu.integrations.dbt.project import Project
 from insitu.integrations.dbt.target.connection import Warehouse
-from insitu.integrations.dbt.target.serving import served_input, served_model, served_plan
+from insitu.integrations.dbt.target.serving import served_model, served_plan, typed_table
 from insitu.model.verification import Verification, compare
 from insitu.sql import scoring
 from insitu.sql.plan import Plan
@@ -31,7 +31,7 @@ class WarehouseCheck:
 def verify_predictions(warehouse: Warehouse, project: Project, name: str, limit: int) -> WarehouseCheck:
     """Read up to `limit` rows, chosen by their hash, or all of them for 0."""
     config, model = project.model_config(name), served_model(warehouse, project, name)
-    table, predictions = served_input(warehouse, project, name), f"{name}__predictions"
+    table, predictions = typed_table(warehouse, project, config.input), f"{name}__predictions"
     _require_current(warehouse, predictions, model.version, bool(config.file))
     plan = served_plan(warehouse, project, name, model)
     fetched = warehouse.fetch(

@@ -19,7 +19,7 @@ from insitu.readers.boosters.categories import with_categories
 from insitu.readers.step import class_key
 from insitu.training.columns import own_features
 from insitu.training.dataset import read_dataset
-from insitu.training.estimator import Code, build_estimator, is_classifier, is_pipeline
+from insitu.training.estimator import Code, build_estimator, fit_failure, is_classifier, is_pipeline
 from insitu.training.fitting import FittedInMemory, as_fitted
 from insitu.training.groups import fit_groups
 from insitu.training.holdout import TRAINED_ON, RowSplit
@@ -31,7 +31,7 @@ from insitu.training.rows import Progress, TrainingRows
 from insitu.training.sampling import columns_read, draw_sample
 from insitu.training.scratch import ScratchTables
 from insitu.training.settings import TrainingSettings
-from insitu.training.trainers.in_memory import MOST_CLASSES, InMemoryTrainer
+from insitu.training.trainers.in_memory import MOST_SAMPLED_CLASSES, InMemoryTrainer
 from insitu.training.trainers.interface import Fit
 from insitu.training.trainers.warehouse import boosters, linear
 from insitu.training.trainers.warehouse.last_step import Typed, last_step_of
@@ -136,11 +136,7 @@ class WarehouseTrainer(InMemoryTrainer):
         except (InsituError, MemoryError):
             raise
         except Exception as error:  # Every library has its own, and so has every dbt session.
-            cause = str(error).strip().partition("\n")[0]
-            raise InsituError(
-                f"{recipe.estimator} could not be fitted: {type(error).__name__}: {cause}\n"
-                "Correct the estimator or the training input."
-            ) from None
+            raise fit_failure(recipe, error, "Correct the estimator or the training input.") from None
         return FittedInMemory(
             estimator=_with_labels(estimator, last.classes),
             sample=typed(sample),
@@ -151,7 +147,7 @@ class WarehouseTrainer(InMemoryTrainer):
 
     def _most_classes(self) -> int:
         """The estimator never sees the sample's weights, so any classifier's may keep rare classes."""
-        return MOST_CLASSES * is_classifier(self._estimator)
+        return MOST_SAMPLED_CLASSES * is_classifier(self._estimator)
 
     def _allowed_identifiers(self) -> Sequence[str]:
         """The sample makes a level look rare that many rows of the whole table share."""

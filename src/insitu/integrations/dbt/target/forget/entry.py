@@ -6,7 +6,7 @@ from functools import cached_property
 
 from insitu.config.features import FeatureTable
 from insitu.errors import InsituError
-from insitu.integrations.dbt.target.forget.subject import SearchedTable, Subject, among, any_of, with_twins
+from insitu.integrations.dbt.target.forget.subject import SearchedTable, Subject, among, any_of
 from insitu.integrations.dbt.target.inventory import Inventory
 
 _REJECTION_COLUMNS = ("reason", "column_name", "value", "model_version", "rejected_at")
@@ -98,7 +98,7 @@ class EntrySearch:
         if not self.linked_keys or not table.has(*self.key) or is_summary(table):
             return
         names = (self.subject.names_among(table.columns) or {}).values()
-        named = [any_of(table.present([each]) for each in with_twins(table, name)) for name in names]
+        named = [any_of(table.present([each]) for each in table.with_retyped(name)) for name in names]
         names_someone = " AND ".join(named) or "1 = 0"
         further = f"({names_someone})" if of_others else f"NOT ({names_someone})"
         if direct := self.direct(table):

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 
 from insitu.sql.dialects import Dialect
 from insitu.sql.key_values import equals_sql, typed_key_text
-from insitu.sql.reading import FAMILIES
 from insitu.training.input_table import InputTable
 
 # So many digests fit the smallest limit on a statement's size, which is ClickHouse's.
@@ -48,7 +47,7 @@ class Subject:
         if (names := self.names_among(table.columns)) is None:
             return None
         return " AND ".join(
-            any_of(self.equals(table, column, typed) for column in with_twins(table, own))
+            any_of(self.equals(table, column, typed) for column in table.with_retyped(own))
             for typed, own in names.items()
         )
 
@@ -69,11 +68,6 @@ class Subject:
 
     def equals(self, table: SearchedTable, column: str, typed: str) -> str:
         return equals_sql(table.column(column), table.family_of(column), self.values[typed], table.dialect)
-
-
-def with_twins(table: SearchedTable, name: str) -> list[str]:
-    """Returns a column, and those that a history gained for it when its type changed."""
-    return [name, *filter(table.find, (f"{name}__{family}" for family in FAMILIES))]
 
 
 def any_of(conditions: Iterable[str]) -> str:

@@ -9,6 +9,7 @@ from insitu.integrations.dbt.target.forget.entry import EntrySearch
 from insitu.integrations.dbt.target.forget.subject import SearchedTable, Subject
 from insitu.integrations.dbt.target.inventory import Inventory, shown
 from insitu.integrations.dbt.target.manifest import ManifestNode
+from insitu.phrases import counted
 
 _FREE_TEXT = {"versions": "note", "events": "reason"}
 
@@ -73,9 +74,7 @@ def _holding(inventory: Inventory, places: Sequence[tuple[ManifestNode, Subject]
             table = SearchedTable(inventory.warehouse, place.name, place.relation_name)
             if place.relation_name and not found.get(shown(place)) and (match := subject.in_columns(table)):
                 found[shown(place)] = table.count(match)
-    return ", ".join(
-        f"{name} ({rows:,} row{'s' * (rows > 1)})" for name, rows in sorted(found.items()) if rows
-    )
+    return ", ".join(f"{name} ({counted(rows, 'row')})" for name, rows in sorted(found.items()) if rows)
 
 
 def _of_entry(search: EntrySearch) -> Iterator[str]:
