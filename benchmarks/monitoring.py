@@ -2,7 +2,7 @@
 
     python -m benchmarks.monitoring [--evidently PYTHON] [--sizes 10x100000 ...]
 
-`--sizes`, `--compared` or `--reports` with no size after it leaves that part out.
+`--sizes`, `--compared`, `--reports` or `--builds` with no size after it leaves that part out.
 
 The data is synthetic: four columns in five are numbers and the rest have 12 levels. Evidently needs pandas<3,
 so it runs in an environment of its own, which is made in a temporary folder unless `--evidently` names one.
@@ -21,18 +21,23 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+import pandas as pd
 from sklearn.compose import make_column_selector, make_column_transformer
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 import insitu
+from benchmarks.by_node import cpu_by_node, largest
+from benchmarks.projects import cpu_seconds, new_project
 from tests.harness import ENGINES
 from tests.harness.dbt_project import DbtProject
 
 SIZES = ("10x100000", "200x100000", "10x10000000", "200x10000000")
 COMPARED_SIZES = ("10x1000000", "50x1000000")
 REPORT_SIZES = ("10x10000", "200x100000", "50x1000000")
+BUILD_SIZES = ("2000x2000",)
 TRAINING_ROWS = 20_000
 QUIET = {"DO_NOT_TRACK": "1", "DBT_SEND_ANONYMOUS_USAGE_STATS": "false"}
 
@@ -163,12 +168,28 @@ def measure_report(size, engine):
         print(f"page {len(project.read('target/insitu_report.html')) // 1000:,} KB", flush=True)
 
 
+def measure_build(size):
+    """A whole first build of a linear model of numbers, on one thread."""
+    columns, rows = map(int, size.split("x"))
+    with ExitStack() as cleanup:
+        project, numbers = new_project(cleanup), np.random.default_rng(0).normal(size=(rows, columns))
+        inputs = pd.DataFrame(numbers).add_prefix("c")
+        insitu.compile(Ridge().fit(inputs, inputs.c0), inputs).save(project.path / "model.json")
+        project.load("scored_rows", inputs.reset_index(names="id"))
+        project.write("insitu.yml", CONFIG.format(monitor="{}"))
+        generating = cpu_seconds(project.insitu, "generate")
+        spent = cpu_by_node(project, time.process_time, "build")
+        print(f"{columns:,} columns, {rows:,} rows: generate {generating:.1f} CPU s", end="; ")
+        print(f"build {sum(spent.values()):.1f} CPU s ({largest(spent)})", flush=True)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--evidently", metavar="PYTHON", help="an interpreter that has Evidently")
     parser.add_argument("--sizes", nargs="*", default=SIZES, help="COLUMNSxROWS, for insitu alone")
     parser.add_argument("--compared", nargs="*", default=COMPARED_SIZES, help="COLUMNSxROWS, for both")
     parser.add_argument("--reports", nargs="*", default=REPORT_SIZES, help="COLUMNSxROWS, for the report")
+    parser.add_argument("--builds", nargs="*", default=BUILD_SIZES, help="COLUMNSxROWS, for a whole build")
     options = parser.parse_args()
     os.environ.update(QUIET)
     with ExitStack() as cleanup:
@@ -181,6 +202,8 @@ def main():
             measure(size, engine)
         for size in options.reports:
             measure_report(size, engine)
+    for size in options.builds:
+        measure_build(size)
 
 
 if __name__ == "__main__":

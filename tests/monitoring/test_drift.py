@@ -57,7 +57,7 @@ def measure(engine, model, batches, segments=(), ignore=(), trending=None, recen
     carried = "".join(f"{name}, " for name in kept)
     scored = f"WITH insitu_source AS (SELECT * FROM binned),\n{program.ctes(carried)}"
     counts = counts_sql(scored, ", ".join(program.outputs.values()), segments, dialect)
-    histograms = histograms_sql([counts], baseline_sql(columns, dialect), "'v1'", segments, dialect)
+    histograms = histograms_sql(counts, baseline_sql(columns, dialect), "'v1'", segments, dialect)
     store(engine, "histograms", histograms)
     baselines = segments and store(engine, "baselines", segment_baselines_sql("histograms", no_rows, dialect))
     rules = DriftRules(Drift().threshold, Drift().false_alarm_rate, ignore, trending or {}, recencies)

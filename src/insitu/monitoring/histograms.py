@@ -1,4 +1,4 @@
-"""SQL that counts every column's bins in one pass, beside their counts in training."""
+"""SQL that counts the bins of many columns in one pass, beside their counts in training."""
 
 from collections.abc import Iterator, Sequence
 from itertools import count
@@ -77,18 +77,17 @@ FROM ({dialect("each_number", batch, cells, "insitu_scored")}) AS cells GROUP BY
 
 
 def histograms_sql(
-    counts: Sequence[str], baseline: str, version: str, segments: Sequence[str], dialect: Dialect
+    counts: str, baseline: str, version: str, segments: Sequence[str], dialect: Dialect
 ) -> str:
-    """Selects a row for every bin of every batch, also where it is empty."""
+    """Selects a row for every bin of every batch, also where it is empty. `counts` unites `counts_sql`s."""
     query, (join, segment) = Query(dialect), by_segment(segments, dialect)
-    counted = "\nUNION ALL ".join(f"SELECT * FROM ({sql}) AS counted" for sql in counts)
     batch = ["batch_period", "segment_column", "segment"]
     cells = select(["batch_period", *segment, f"{dialect('to_integer', 'item')} AS _cell", "found"])
     batches = query.cte(
         "batches",
         "The rows in each cell, which is one bin of one column. Every row is also in cell 0.",
         [*batch, "_cell", "SUM(found) AS _rows"],
-        f"FROM ({cells}\nFROM ({counted}) AS counts{join}) AS segmented {group_by([*batch, '_cell'])}",
+        f"FROM ({cells}\nFROM ({counts}) AS counts{join}) AS segmented {group_by([*batch, '_cell'])}",
     )
     described = ["column_number", "column_name", "column_role", "bin", "kind", "label", "training_rows"]
     bins = query.cte(

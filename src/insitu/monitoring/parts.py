@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from insitu.ir import Graph
 from insitu.model.plan import planned_inputs, planned_program
 from insitu.model.scorer import Scorer
 from insitu.monitoring.bins import binned_columns, cells_graph
@@ -21,14 +22,24 @@ _CELLS_PER_LIST = 250
 
 
 @dataclass(frozen=True)
-class MonitoringPlan:
-    """`cells` lists the outputs of the programs `input_cells` and `output_cells`, which reads `scores`.
+class InputSlice:
+    """The name of the program that finds the cells of the plan's `inputs[start:end]`."""
 
-    `is_large` says that the baseline and the two programs do not fit one statement together.
+    program: str
+    start: int
+    end: int
+
+
+@dataclass(frozen=True)
+class MonitoringPlan:
+    """`cells` lists the outputs of each slice's program, and of `output_cells`, which reads `scores`.
+
+    `is_large` says that the baseline and those programs do not fit one statement together.
     """
 
     baseline: str
     cells: Mapping[str, str]
+    slices: tuple[InputSlice, ...]
     scores: tuple[PlannedInput, ...]
     readers: Mapping[str, Reader]
     is_large: bool
@@ -40,18 +51,17 @@ def monitoring_parts(
 ) -> tuple[MonitoringPlan, dict[str, PlannedProgram]]:
     """Returns the plan's part for monitoring, and its further programs."""
     columns = binned_columns(model)
-    graphs = {
-        role: cells_graph([each for each in columns if each.role == role]) for role in ("input", "output")
+    inputs, outputs = ([each for each in columns if each.role == role] for role in ("input", "output"))
+    slices, of_scores = _slices(len(inputs), dialect.budget.counted_columns), cells_graph(outputs)
+    scores = planned_inputs(of_scores, {column.name: column.kind for column in of_scores.inputs})
+    programs = {
+        each.program: _program(cells_graph(inputs[each.start : each.end]), plan.inputs, dialect)
+        for each in slices
     }
-    scores = planned_inputs(
-        graphs["output"], {column.name: column.kind for column in graphs["output"].inputs}
-    )
-    programs, baseline = {}, baseline_sql(columns, dialect)
+    programs["output_cells"] = _program(of_scores, scores, dialect)
+    baseline = baseline_sql(columns, dialect)
     size = len(baseline.encode(errors="replace")) + _READ_BYTES * len(plan.inputs)
-    for role, inputs in (("input", plan.inputs), ("output", scores)):
-        lowered = lower(graphs[role], dialect)
-        programs[f"{role}_cells"] = planned_program(lowered, graphs[role], inputs, dialect)
-        size += lowered.text_bytes
+    size += sum(program.text_bytes for program in programs.values())
     families = {output.name: output.family for output in plan.programs["score"].outputs}
     monitoring = MonitoringPlan(
         baseline=baseline,
@@ -59,6 +69,7 @@ def monitoring_parts(
             name: _listed([output.alias for output in each.outputs], dialect)
             for name, each in programs.items()
         },
+        slices=slices,
         scores=scores,
         readers={
             **monitoring_readers(dialect),
@@ -71,6 +82,17 @@ def monitoring_parts(
         },
     )
     return monitoring, programs
+
+
+def _slices(inputs: int, width: int) -> tuple[InputSlice, ...]:
+    if inputs <= width:
+        return (InputSlice("input_cells", 0, inputs),)
+    starts = enumerate(range(0, inputs, width), 1)
+    return tuple(InputSlice(f"input_cells_{number}", start, start + width) for number, start in starts)
+
+
+def _program(graph: Graph, inputs: Sequence[PlannedInput], dialect: Dialect) -> PlannedProgram:
+    return planned_program(lower(graph, dialect), graph, inputs, dialect)
 
 
 def _listed(cells: Sequence[str], dialect: Dialect) -> str:

@@ -73,6 +73,11 @@ DUCKDB = Dialect(
         }
     ),
     budget=Budget(
-        text_bytes=200_000_000, tree_splits=2_000_000, steps=300, columns=10_000, inlined_selects=20_000
+        text_bytes=200_000_000,
+        tree_splits=2_000_000,
+        steps=300,
+        columns=10_000,
+        inlined_selects=20_000,
+        counted_columns=25,
     ),
 )

@@ -30,6 +30,8 @@ class Budget:
     array_values_per_split: int = 4
     # With the trait `pays_per_split`, how many splits take as long as one step through arrays.
     splits_per_array_step: int = 10
+    # How many columns drift counts in one scan. A vectorised engine slows once they outgrow the CPU's cache.
+    counted_columns: int = 250
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,17 @@
     {{ return(targets[output if plan.version else 'prediction']) }}
 {% endmacro %}
 
+{# The slices of the inputs that drift counts apart. A plan from before there were slices counts all at once. #}
+{% macro insitu_slices(plan) %}
+    {{ return(plan.monitoring.get('slices') or [{'program': 'input_cells', 'start': 0, 'end': plan.inputs | length}]) }}
+{% endmacro %}
+
+{# A table that can take an alias, though --empty and --sample give it one. Each `*` of a wide table is slow to plan. #}
+{% macro insitu_aliasable(table) %}
+    {% set relation = table.relation ~ '' %}
+    {{ return('(SELECT * FROM ' ~ relation ~ ')' if relation.startswith('(') else relation) }}
+{% endmacro %}
+
 {# A column by one of the plan's readers. The SQL `otherwise` stands in for a column that is not there. #}
 {% macro insitu_monitored(plan, table, name, reader, otherwise=none) %}
     {% set needs = '`time` under `monitor` needs a date or a timestamp. Add one there, and name it instead.' %}

@@ -2,7 +2,7 @@
 
 from insitu.config.monitoring import Drift
 from insitu.integrations.dbt.nodes.configs import IF_RECORDING, append_only
-from insitu.integrations.dbt.nodes.jinja import Expression, assigned, call, printed
+from insitu.integrations.dbt.nodes.jinja import Expression, assigned, call, one_line, printed
 from insitu.integrations.dbt.nodes.model_nodes import INPUT, PLAN, ModelNodes, applied
 from insitu.integrations.dbt.nodes.monitoring.tables import TABLE, MacroTable, earlier
 from insitu.monitoring.batches import period_of, segment_aliases
@@ -78,10 +78,11 @@ def _drift(nodes: ModelNodes, drift: Drift) -> str:
 
 def _histograms(nodes: ModelNodes) -> str:
     scored = Expression("scored")
-    counts = [
-        _counts(nodes, "input_cells", INPUT, PLAN, "plan.inputs"),
-        _counts(nodes, "output_cells", scored, Expression("plan.monitoring"), "plan.monitoring.scores"),
-    ]
+    of_inputs = _counts(nodes, Expression("part.program"), INPUT, PLAN, "plan.inputs[part.start:part.end]")
+    of_scores = _counts(
+        nodes, "output_cells", scored, Expression("plan.monitoring"), "plan.monitoring.scores"
+    )
+    counts = f"{{% for part in insitu_slices(plan) %}}{of_inputs}\nUNION ALL {{% endfor %}}{of_scores}"
     baseline = _staged(printed("plan.monitoring.baseline"))
     version, segments = printed("plan.version_sql"), nodes.config.monitor.segments
     return nodes.model(
@@ -105,9 +106,10 @@ def _counts(nodes: ModelNodes, program: str, variable: Expression, readers: Expr
         *aliased(values, batch),
         printed(call("insitu_inputs", readers, variable, Expression(inputs), [])),
     ]
-    rows = select(columns, f"FROM (SELECT * FROM {table.relation}) AS insitu_input")
-    cells = printed(f"plan.monitoring.cells.{program}")
-    return _staged(counts_sql(applied(program, rows, batch), cells, monitor.segments, dialect))
+    rows = select(columns, f"FROM {printed(call('insitu_aliasable', variable))} AS insitu_input")
+    cells = printed(f"plan.monitoring.cells[{one_line(program)}]")
+    counts = _staged(counts_sql(applied(program, rows, batch), cells, monitor.segments, dialect))
+    return f"SELECT * FROM ({counts}) AS counted"
 
 
 def _staged(sql: str) -> str:
