@@ -52,7 +52,7 @@ def measure(engine, model, batches, segments=(), ignore=(), trending=None, recen
     kept |= {
         alias: rows[name].to_numpy() for alias, name in zip(segment_aliases(segments), segments, strict=True)
     }
-    program = lower(cells_graph(columns), dialect)
+    program = lower(cells_graph(columns), dialect, as_is=True)
     engine.load("binned", pd.DataFrame(kept | {alias: values[c.name] for c, alias in program.inputs.items()}))
     carried = "".join(f"{name}, " for name in kept)
     scored = f"WITH insitu_source AS (SELECT * FROM binned),\n{program.ctes(carried)}"

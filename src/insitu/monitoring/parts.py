@@ -92,7 +92,8 @@ def _slices(inputs: int, width: int) -> tuple[InputSlice, ...]:
 
 
 def _program(graph: Graph, inputs: Sequence[PlannedInput], dialect: Dialect) -> PlannedProgram:
-    return planned_program(lower(graph, dialect), graph, inputs, dialect)
+    # The passes find nothing to improve in these graphs, and take seconds over a thousand columns.
+    return planned_program(lower(graph, dialect, as_is=True), graph, inputs, dialect)
 
 
 def _listed(cells: Sequence[str], dialect: Dialect) -> str:

@@ -44,10 +44,17 @@ class Program:
         return ",\n".join(cte.sql(carried) for stage in self.stages for cte in stage)
 
 
-def lower(graph: Graph, dialect: Dialect, *, compact: bool = False, numbers_problems: bool = True) -> Program:
-    """Without `numbers_problems`, the problem of a row that fails any check is 1."""
+def lower(
+    graph: Graph,
+    dialect: Dialect,
+    *,
+    compact: bool = False,
+    numbers_problems: bool = True,
+    as_is: bool = False,
+) -> Program:
+    """Without `numbers_problems`, the problem of a row that fails any check is 1. `as_is` runs no pass."""
     sorts = worth_sorting(graph, dialect)
-    graph = optimize(graph)
+    graph = graph if as_is else optimize(graph)
     if "raises_out_of_range" in dialect.traits:
         graph = guard_range(graph)
     graph, in_arrays = _with_trees_sized(graph, dialect)
