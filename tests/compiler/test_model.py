@@ -108,6 +108,14 @@ def test_rows_come_back_in_input_order_after_a_sort_for_speed(rows, forest):
     assert duckdb.sql(sql).df()["probability"].tolist() == forest.predict_proba(frame)[:, 1].tolist()
 
 
+def test_the_order_is_not_restored_for_a_caller_who_keeps_a_key(rows, forest):
+    frame = rows[0].assign(id=range(len(rows[0])))
+    sql = insitu.compile(forest).sql("frame", keep="id", in_order=False)
+    assert sql.count("ORDER BY") == 1 and "ROW_NUMBER" not in sql
+    scored = duckdb.sql(sql).df().sort_values("id")
+    assert scored["probability"].tolist() == forest.predict_proba(frame.drop(columns="id"))[:, 1].tolist()
+
+
 @pytest.mark.engines("spark")
 def test_a_filter_on_an_output_does_not_copy_the_trees(rows, forest, engine):
     frame, _ = rows

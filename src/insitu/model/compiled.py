@@ -76,15 +76,22 @@ class Model:
         return record_probes(self.graph, self.profile)
 
     def sql(
-        self, table: str, dialect: str = "duckdb", keep: Sequence[str] | str = (), *, compact: bool = False
+        self,
+        table: str,
+        dialect: str = "duckdb",
+        keep: Sequence[str] | str = (),
+        *,
+        compact: bool = False,
+        in_order: bool = True,
     ) -> str:
         """One SELECT that scores `table`: the `keep` columns, then the outputs.
 
         `table` is a name as you would write it in SQL, such as `analytics.customers`. Rows that the library
-        would refuse have NULL outputs. `compact` trades names and layout for size.
+        would refuse have NULL outputs. `compact` trades names and layout for size. DuckDB gives the
+        rows in the table's order, unless `in_order` is false, which saves a large ensemble a sort.
         """
         engine = find_dialect(dialect)
-        statement = self._select(table, engine, _names(keep), compact)
+        statement = self._select(table, engine, _names(keep), compact, in_order)
         header = [self.summary, f"Written by insitu for {engine.name}. Do not edit."]
         if first := engine("before_scoring"):
             header.append(f"For speed, run this first, in the same transaction or session: {first}")
@@ -122,9 +129,19 @@ class Model:
         store_scores(opened, plan, rows, _names(keep), partial(beside, into, dialect=engine), target, replace)
         return None
 
-    def _select(self, table: str, engine: Dialect, keep: Sequence[str], compact: bool = False) -> Select:
+    def _select(
+        self, table: str, engine: Dialect, keep: Sequence[str], compact: bool = False, in_order: bool = False
+    ) -> Select:
         reads = untyped_reads(self.graph, self.profile, engine)
-        return select(self.graph, relation_sql(table, engine), engine, keep, compact=compact, reads=reads)
+        return select(
+            self.graph,
+            relation_sql(table, engine),
+            engine,
+            keep,
+            compact=compact,
+            in_order=in_order,
+            reads=reads,
+        )
 
     @property
     def summary(self) -> str:

@@ -55,12 +55,13 @@ def select(
     keep: Sequence[str] = (),
     *,
     compact: bool = False,
+    in_order: bool = False,
     reads: Mapping[str, str] | None = None,
 ) -> Select:
     """`relation` is SQL, and `reads` may hold the SQL that reads an input, with `{0}` for its column.
 
     A row that fails a check has NULL outputs. A model that fits one statement only when it is compact is
-    written so.
+    written so. `in_order` undoes a sort for speed, on an engine that otherwise keeps rows in order.
     """
     refuse_repeated_names([*(output.name for output in graph.outputs), *keep])
     table = TypedTable(relation, relation, dialect)
@@ -68,12 +69,11 @@ def select(
     written = [
         f"{RESULT}.{alias} AS {dialect.identifier(name)}" for alias, name in zip(kept, keep, strict=True)
     ]
-    # Users of an engine that keeps rows in order rely on it, so a sort for speed is undone at the end.
-    if sorts := worth_sorting(graph, dialect):
+    if sorts := in_order and worth_sorting(graph, dialect):
         kept["input_order"] = "ROW_NUMBER() OVER ()"
     program = lower(graph, dialect, compact=compact, numbers_problems=False)
     if not compact and len(program.stages) == 2:
-        smaller = select(graph, relation, dialect, keep, compact=True, reads=reads)
+        smaller = select(graph, relation, dialect, keep, compact=True, in_order=in_order, reads=reads)
         if len(smaller.program.stages) == 1:
             return smaller
 
