@@ -46,7 +46,7 @@ class Words(Node):
 class Terms(Node):
     """How often each term of a vocabulary is among some `Words`. Only `TermSum` reads this.
 
-    A larger vocabulary is several of these, so that each fits a statement on any engine.
+    A reader makes one of these for each `MAX_TERMS` terms, so that each fits a statement on any engine.
     """
 
     vocabulary: tuple[str, ...]
@@ -57,8 +57,8 @@ class Terms(Node):
         is_sound = all(map(TERM.fullmatch, self.vocabulary)) and len(set(self.vocabulary)) == len(
             self.vocabulary
         )
-        if not is_sound or not 0 < len(self.vocabulary) <= MAX_TERMS:
-            raise ValueError(f"a vocabulary holds 1 to {MAX_TERMS:,} different terms")
+        if not is_sound or not self.vocabulary:
+            raise ValueError("a vocabulary holds one or more different terms")
 
 
 @dataclass(frozen=True, eq=False)

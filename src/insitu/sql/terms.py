@@ -16,8 +16,6 @@ from insitu.sql.steps import Sql, Steps, combine
 
 # The dialect's operations on lists call an item this.
 _ITEM = "insitu_item"
-# A row's terms are integers, each the term's count times this, plus its position from 1.
-_COUNT_UNIT = 10_000
 _TERMS_PER_BUCKET = 3
 # A mask is added up as a double, which holds 53 bits.
 _MASK_BITS = 50
@@ -51,13 +49,14 @@ def terms(node: Terms, words: Sql, steps: Steps, dialect: Dialect) -> Sql:
     positions = dialect("list_map", words.text, position_in(node.vocabulary, dialect))
     known = combine(dialect("list_where", positions, f"{_ITEM} > 0"), words, has_text=True)
     column = steps.store(known, "terms_", "words")
-    return combine(dialect("list_counts", column.text, str(_COUNT_UNIT)), column, has_text=True)
+    return combine(dialect("list_counts", column.text, _count_unit(node)), column, has_text=True)
 
 
 def one_term(node: TermSum, terms: Sql, steps: Steps, dialect: Dialect) -> Sql:
     """Returns a single term's value. Few rows have it, and a bit of a mask spares the others a search."""
     (place,) = node.positions
-    bit, position = place % _MASK_BITS, f"({_ITEM} % {_COUNT_UNIT} - {place // _MASK_BITS * _MASK_BITS + 1})"
+    bit = place % _MASK_BITS
+    position = f"({_ITEM} % {_count_unit(node.terms)} - {place - bit + 1})"
     flags = f"CASE WHEN {position} BETWEEN 0 AND {_MASK_BITS - 1} THEN POWER(2e0, {position}) ELSE 0e0 END"
     flagged = combine(dialect("to_integer", f"({dialect('list_sum', terms.text, flags)})"), terms, depth=4)
     mask, value = steps.store(flagged, "has_terms_", "words"), term_sum(node, terms, dialect)
@@ -66,8 +65,8 @@ def one_term(node: TermSum, terms: Sql, steps: Steps, dialect: Dialect) -> Sql:
 
 def term_sum(node: TermSum, terms: Sql, dialect: Dialect) -> Sql:
     """`terms` must be a column."""
-    position = f"({_ITEM} % {_COUNT_UNIT})"
-    count = dialect("to_double", dialect("divide_integers", _ITEM, str(_COUNT_UNIT)))
+    position = f"({_ITEM} % {_count_unit(node.terms)})"
+    count = dialect("to_double", dialect("divide_integers", _ITEM, _count_unit(node.terms)))
     frequency = {"count": count, "binary": "1e0", "log": f"(({dialect('ln', count)}) + 1e0)"}[node.frequency]
     if len(node.positions) == 1:
         only = constant(node.weights[0], dialect)
@@ -77,6 +76,11 @@ def term_sum(node: TermSum, terms: Sql, dialect: Dialect) -> Sql:
     product = f"{frequency} * {weight}"
     total = dialect("list_sum", terms.text, f"POWER({product}, 2)" if node.is_squared else product)
     return combine(f"({total})", terms, depth=4)
+
+
+def _count_unit(node: Terms) -> str:
+    """A row's terms are integers, each the term's count times this, plus its position from 1."""
+    return str(10 ** max(4, len(str(len(node.vocabulary)))))
 
 
 def position_in(vocabulary: Sequence[str], dialect: Dialect) -> str:

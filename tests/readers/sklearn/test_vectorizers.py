@@ -60,13 +60,22 @@ def test_a_bag_of_words_gives_the_librarys_answer(name, engine):
     )
 
 
-@pytest.mark.engines("duckdb", "clickhouse")
+@pytest.mark.engines("duckdb", "postgres", "clickhouse")
 @pytest.mark.slow
-def test_a_vocabulary_of_twenty_thousand_is_a_few_lookups(engine):
+def test_a_vocabulary_of_twenty_thousand_is_one_lookup(engine):
     rows, labels = reviews([f"w{n}" for n in range(9000)], rows=1000, length=60)
     fitted = pipeline(TfidfVectorizer(ngram_range=(1, 2), max_features=20_000), LogisticRegression())
     model = assert_conforms(fitted.fit(rows, labels % 2), rows[:100], engine, awkward=0)
-    assert len(fitted[-1].coef_[0]) == 20_000 and model.sql("t").count("LIST_HISTOGRAM(") == 4
+    sql = model.sql("t")
+    # One sum is the norm, and the other the score.
+    assert (len(fitted[-1].coef_[0]), sql.count("LIST_HISTOGRAM("), sql.count("LIST_SUM(")) == (20_000, 1, 2)
+
+
+@pytest.mark.parametrize("name", ["counts", "trees", "presence", "two steps"])
+def test_the_parts_of_a_vocabulary_give_the_same_answer_merged(name, duck, monkeypatch):
+    monkeypatch.setattr("insitu.readers.sklearn.vectorizers.MAX_TERMS", 4)
+    rows, labels = reviews(WORDS)
+    assert_conforms(pipeline(*CASES[name]).fit(rows, labels), rows, duck, awkward=0)
 
 
 def test_a_pipeline_fitted_on_a_series_reads_the_column_of_its_name():
