@@ -89,6 +89,31 @@ def test_long_sums_stay_within_nesting_limits(engine):
     )
 
 
+@pytest.mark.engines("duckdb", "postgres", "clickhouse")
+def test_the_first_of_hundreds_of_checks_that_a_row_fails_is_named(engine):
+    x = Input("x")
+    checks = tuple(Check(op("equal", op("max", x, n), n), "range", ("x",)) for n in range(450))
+    graph = Graph((Column("x"),), (Output("y", x),), checks)
+    engine.load("checked", pa.table({"x_x": [-1.0, 199.0, 200.0, 420.5, 500.0]}))
+    source = "WITH insitu_source AS (SELECT * FROM checked)"
+    scored = f"{source}, {lower(graph, engine.dialect).ctes()} SELECT * FROM insitu_scored"
+    found = engine.query(f"{scored} WHERE insitu_problem <> 1").sort_by("y_y")
+    assert found["insitu_problem"].to_pylist() == [200, 201, 422, 0]
+    assert_engine_agrees(graph, Table(pa.table({"x": [-1.0, 420.5, 500.0]})), engine)
+
+
+def test_a_wide_model_has_no_more_steps_than_a_narrow_one():
+    def steps(width):
+        inputs = [Input(f"x{n}") for n in range(width)]
+        checks = tuple(Check(op("is_missing", x), "null", (x.name,)) for x in inputs)
+        outputs = (Output("y", linear(inputs, range(width))), *(Output(x.name, x * 2) for x in inputs))
+        return len(
+            lower(Graph(tuple(Column(x.name) for x in inputs), outputs, checks), DIALECTS["duckdb"]).stages[0]
+        )
+
+    assert steps(2000) == steps(300)
+
+
 def test_layers_of_a_network_leave_refused_rows_unscored(engine):
     rng = np.random.default_rng(0)
     numbers = [Input(f"n{number}") for number in range(7)]

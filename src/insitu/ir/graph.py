@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Literal
 
 from insitu.errors import TooLargeError
@@ -84,6 +85,11 @@ class Graph:
         named = (*self.outputs, *self.features, *self.margins)
         return [check.condition for check in self.checks] + [output.node for output in named]
 
+    @cached_property
+    def nodes(self) -> tuple[Node, ...]:
+        """Every node once, each after its arguments."""
+        return tuple(walk(self.roots()))
+
     def giving(self, outputs: Iterable[Output]) -> "Graph":
         """The same inputs and checks, with these outputs and nothing that they do not need."""
         graph = Graph(self.inputs, tuple(outputs), self.checks)
@@ -94,14 +100,19 @@ class Graph:
 def walk(roots: Iterable[Node]) -> list[Node]:
     """Every node once, each after its arguments. It does not recurse, so long chains are safe."""
     order: dict[Node, None] = {}
-    stack = [(root, False) for root in reversed(list(roots))]
-    while stack:
-        node, ready = stack.pop()
-        if ready:
+    parents: list[Node] = []
+    unvisited = [iter(roots)]
+    while unvisited:
+        for node in unvisited[-1]:
+            if node.args and node not in order:
+                parents.append(node)
+                unvisited.append(iter(node.args))
+                break
             order[node] = None
-        elif node not in order:
-            stack.append((node, True))
-            stack += [(argument, False) for argument in reversed(node.args) if argument not in order]
+        else:
+            unvisited.pop()
+            if parents:
+                order[parents.pop()] = None
     return list(order)
 
 
@@ -112,14 +123,16 @@ def input_names(roots: Iterable[Node]) -> list[str]:
 def rewrite(graph: Graph, rule: Callable[[Node], Node]) -> Graph:
     """Apply `rule` to every node, after its arguments have been rewritten."""
     new: dict[Node, Node] = {}
-    for node in walk(graph.roots()):
-        arguments = tuple(new[argument] for argument in node.args)
+    for node in graph.nodes:
+        arguments = tuple(map(new.__getitem__, node.args))
         new[node] = rule(node if arguments == node.args else replace(node, args=arguments))
+    if tuple(new.values()) == graph.nodes:
+        return graph
 
     def moved(outputs: tuple[Output, ...]) -> tuple[Output, ...]:
         return tuple(replace(output, node=new[output.node]) for output in outputs)
 
-    checks = tuple(replace(check, condition=new[check.condition]) for check in graph.checks)
+    checks = tuple(Check(new[check.condition], check.kind, check.columns) for check in graph.checks)
     return Graph(graph.inputs, moved(graph.outputs), checks, moved(graph.features), moved(graph.margins))
 
 

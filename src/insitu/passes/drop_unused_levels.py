@@ -53,7 +53,7 @@ def drop_unused_levels(graph: Graph) -> Graph:
 def _telling_positions(graph: Graph) -> dict[Level, set[int]]:
     """Per level, the positions that something treats otherwise than `other`."""
     telling: dict[Level, set[int]] = defaultdict(set)
-    nodes = walk(graph.roots())
+    nodes = graph.nodes
     as_numbers = [a for node in nodes if not isinstance(node, Lookup | Trees) for a in node.args]
     for level in (*graph.roots(), *as_numbers):
         if isinstance(level, Level):

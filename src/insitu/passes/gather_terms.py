@@ -3,13 +3,13 @@
 from collections import defaultdict
 from dataclasses import replace
 
-from insitu.ir import Graph, Node, rewrite, walk
+from insitu.ir import Graph, Node, rewrite
 from insitu.ir.terms import MAX_TERMS, Terms, TermSum
 
 
 def gather_terms(graph: Graph) -> Graph:
     tested: dict[Node, dict[str, None]] = defaultdict(dict)
-    for node in walk(graph.roots()):
+    for node in graph.nodes:
         if isinstance(node, TermSum) and len(node.positions) == 1:
             tested[node.terms.args[0]][node.terms.vocabulary[node.positions[0]]] = None
     places: dict[tuple[Node, str], tuple[Terms, int]] = {}

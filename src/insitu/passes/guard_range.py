@@ -9,7 +9,7 @@ import math
 import sys
 from dataclasses import replace
 
-from insitu.ir import Check, Const, Graph, Input, Linear, Node, Op, op, rewrite, walk
+from insitu.ir import Check, Const, Graph, Input, Linear, Node, Op, op, rewrite
 from insitu.ir.graph import input_names
 from insitu.ir.magnitudes import LARGEST, Magnitudes, magnitudes, of_values, product
 from insitu.ir.operations import CONDITIONS
@@ -31,7 +31,7 @@ def guard_range(graph: Graph) -> Graph:
 def _limit_columns(graph: Graph) -> Graph:
     bounds: dict[Node, Magnitudes] = {}
     overflowing: list[Node] = []
-    for node in walk(graph.roots()):
+    for node in graph.nodes:
         exact = magnitudes(node, [bounds[argument] for argument in node.args])
         bounds[node] = exact.held()
         if isinstance(node, Op) and exact.high > LARGEST:

@@ -5,8 +5,10 @@ wrong branch. Each rounded step is still monotone, so a search over the doubles 
 """
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +21,18 @@ _RISING = {"float32", "floor", "ceil", "exp", "expm1", "tanh", "sigmoid"}
 _DEFINED_FROM = {"ln": 0.0, "sqrt": 0.0, "log1p": -1.0}
 _INFINITY_RANK = int(np.array(np.inf).view(np.int64))
 
-_Link = Callable[[Floats], Floats]
+
+@dataclass(frozen=True)
+class _Link:
+    """An operation with its constants, among which the variable goes at `position`."""
+
+    name: str
+    position: int
+    constants: tuple[Any, ...]
+
+    def __call__(self, values: Floats) -> Floats:
+        before, after = self.constants[: self.position], self.constants[self.position :]
+        return np.asarray(OPERATIONS[self.name].apply(*before, values, *after), dtype=np.float64)
 
 
 @dataclass(frozen=True)
@@ -60,6 +73,24 @@ class Chain:
         return _double_of_rank(low)
 
 
+def boundaries_of_each(chains: Sequence[Chain], thresholds: Floats) -> Floats:
+    """Returns the boundary of each chain at its own threshold.
+
+    A wide model has thousands of chains that differ only in their constants, and one search does for those.
+    """
+    alike = defaultdict(list)
+    for number, chain in enumerate(chains):
+        alike[chain.falling, *((link.name, link.position) for link in chain.links)].append(number)
+    found = np.empty(len(chains))
+    for numbers in alike.values():
+        links = (
+            replace(same[0], constants=tuple(np.array([link.constants for link in same]).T))
+            for same in zip(*(chains[number].links for number in numbers), strict=True)
+        )
+        found[numbers] = replace(chains[numbers[0]], links=tuple(links)).boundaries(thresholds[numbers])
+    return found
+
+
 def trace(node: Node) -> Chain:
     """Follow a node back through every monotone step."""
     links: list[_Link] = []
@@ -96,10 +127,7 @@ def _direction(node: Op, position: int) -> float:
 
 
 def _link(node: Op, position: int) -> _Link:
-    function = OPERATIONS[node.name].apply
-    constants = [argument.value for argument in node.args if isinstance(argument, Const)]
-    before, after = constants[:position], constants[position:]
-    return lambda values: np.asarray(function(*before, values, *after), dtype=np.float64)
+    return _Link(node.name, position, tuple(each.value for each in node.args if isinstance(each, Const)))
 
 
 def _double_of_rank(ranks: NDArray[np.int64]) -> Floats:

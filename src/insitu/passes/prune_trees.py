@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
-from insitu.ir import Graph, Level, Node, Tree, Trees, rewrite, walk
+from insitu.ir import Graph, Level, Node, Tree, Trees, rewrite
 from insitu.ir.missing import may_be_missing, required_by
 
 # What a feature can still be, on the way down a tree. For a Level, a bit per position. Otherwise
@@ -15,7 +15,9 @@ _Domain = Any
 
 
 def prune_trees(graph: Graph) -> Graph:
-    never_missing = set(walk(graph.roots())) - may_be_missing(graph.roots(), required_by(graph.checks))
+    if not any(isinstance(node, Trees) for node in graph.nodes):
+        return graph
+    never_missing = set(graph.nodes) - may_be_missing(graph.roots(), required_by(graph.checks))
 
     def prune(node: Node) -> Node:
         if not isinstance(node, Trees):

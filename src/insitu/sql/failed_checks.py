@@ -27,11 +27,10 @@ def first_failed(
     cases = [combine(f"\n      WHEN {test} THEN {number}", test) for number, test in enumerate(tests, 1)]
     groups = column_sized(cases)
     shortcut = _shortcut(checks, tests, dialect) if len(groups) == 1 else ""
-    failed = Sql("0")
-    for group in reversed(groups):
-        text = f"CASE{shortcut}{''.join(map(str, group))}\n      ELSE {failed} END"
-        failed = steps.store(combine(text, failed, *group), "failed_check", "checks")
-    return failed
+    texts = (f"CASE{shortcut}{''.join(map(str, group))}\n      ELSE 0 END" for group in groups)
+    return _first_of(
+        [combine(text, *group) for text, group in zip(texts, groups, strict=True)], steps, dialect
+    )
 
 
 def any_failed(
@@ -55,16 +54,27 @@ def any_failed(
                 continue
             case condition:
                 fails.append(condition_of(condition))
-    failed = Sql("0")
+    groups = []
     for passing, failing in zip_longest(column_sized(passes), column_sized(fails), fillvalue=()):
         text = "CASE"
         if failing:
             text += " WHEN " + "\n      OR ".join(map(str, failing)) + " THEN 1\n     "
         if passing:
-            text += " WHEN " + "\n      AND ".join(map(str, passing)) + f"\n      THEN {failed}"
-        text += f" ELSE {1 if passing else failed} END"
-        failed = steps.store(combine(text, failed, *passing, *failing), "failed_check", "checks")
-    return failed
+            text += " WHEN " + "\n      AND ".join(map(str, passing)) + "\n      THEN 0"
+        text += f" ELSE {1 if passing else 0} END"
+        groups.append(combine(text, *passing, *failing))
+    return _first_of(groups, steps, dialect)
+
+
+def _first_of(groups: Sequence[Sql], steps: Steps, dialect: Dialect) -> Sql:
+    """Returns the first that is not 0. No group reads another, so that a wide model's can share a step."""
+    columns = [steps.store(group, "failed_check", "checks") for group in groups]
+    if len(columns) < 2:
+        return columns[0] if columns else Sql("0")
+    cases = " ".join(f"WHEN {column} > 0 THEN {column}" for column in columns)
+    return steps.store(
+        combine(dialect("above_filters", f"CASE {cases} ELSE 0 END"), *columns), "failed_check", "checks"
+    )
 
 
 def screened_values(graph: Graph, nullable: set[Node], dialect: Dialect) -> Screened:

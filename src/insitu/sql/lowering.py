@@ -39,7 +39,6 @@ from insitu.sql.weighted_sums import in_layers, inner_product, is_packed, null_w
 
 # Spark, Trino and BigQuery fail between 250 and 500 levels of nesting.
 _MAX_DEPTH = 160
-_LARGEST_STEP_SCALE = 20
 
 
 class Lowering:
@@ -52,7 +51,7 @@ class Lowering:
         in_arrays: set[Trees],
         numbers_problems: bool,
     ) -> None:
-        self.steps = Steps(compact, _step_scale(dialect))
+        self.steps = Steps(compact, dialect.budget)
         self.inputs = {column: self.steps.source_column(f"x_{column.name}") for column in graph.inputs}
         self._graph, self._dialect, self._compact, self._in_arrays = graph, dialect, compact, in_arrays
         self._columns = {column.name: sql for column, sql in self.inputs.items()}
@@ -62,7 +61,7 @@ class Lowering:
         self._totals: dict[tuple[Node, int], Sql] = {}
         self._filled: dict[tuple[Node, float], Sql] = {}
         self._output_names = {output.node: output.name for output in graph.outputs}
-        nodes = walk(graph.roots())
+        nodes = graph.nodes
         self._screened = None if numbers_problems else screened_values(graph, self._nullable, dialect)
         self.left_as_nan = left_as_nan(self._screened or {}, nodes, dialect)
         self._in_layers = in_layers(nodes, self._nullable) if "packs_layers" in dialect.traits else set()
@@ -296,11 +295,6 @@ class Lowering:
         if len(sql.reads) == 1 and prefix in ("x", "c"):
             return f"{'c' if isinstance(node, Level) else 'v'}_{origin}"
         return f"{node.name if isinstance(node, Op) else type(node).__name__}_"
-
-
-def _step_scale(dialect: Dialect) -> int:
-    """Larger steps make fewer of a huge forest, and Postgres copies each step once for every later one."""
-    return min(max(1, dialect.budget.tree_splits // 25_000), _LARGEST_STEP_SCALE)
 
 
 def label_sql(label: Label, dialect: Dialect) -> str:

@@ -4,9 +4,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from insitu.errors import TooLargeError
-from insitu.ir import Check, Column, Graph, Input, Node, Trees, rewrite, walk
+from insitu.ir import Check, Column, Graph, Input, Node, Trees, rewrite
 from insitu.passes import optimize
 from insitu.passes.guard_range import guard_range
+from insitu.passes.merge_terms import merge_terms
 from insitu.passes.split_large_trees import split_large_trees
 from insitu.sql.dialects import Budget, Dialect
 from insitu.sql.lowering import Lowering
@@ -19,6 +20,8 @@ from insitu.sql.trees.sort_key import worth_sorting
 RESERVED_BYTES = 20_000
 # An engine may copy this many checks into a filter, and still compile it.
 _FEW_CHECKS = 100
+# Room for a term in the lookup of a vocabulary, or for its weight.
+_TERM_BYTES = 48
 
 
 @dataclass(frozen=True)
@@ -54,7 +57,8 @@ def lower(
 ) -> Program:
     """Without `numbers_problems`, the problem of a row that fails any check is 1. `as_is` runs no pass."""
     sorts = worth_sorting(graph, dialect)
-    graph = graph if as_is else optimize(graph)
+    if not as_is:
+        graph = merge_terms(optimize(graph), dialect.budget.text_bytes // _TERM_BYTES)
     if "raises_out_of_range" in dialect.traits:
         graph = guard_range(graph)
     graph, in_arrays = _with_trees_sized(graph, dialect)
@@ -62,7 +66,7 @@ def lower(
     outputs = {output.name: lowering.steps.names.claim(f"y_{output.name}") for output in graph.outputs}
     results = {outputs[output.name]: lowering.output(output) for output in graph.outputs}
     results[PROBLEM], fence = lowering.problem(), dialect("fence")
-    is_heavy = len(graph.checks) > _FEW_CHECKS or any(isinstance(node, Trees) for node in walk(graph.roots()))
+    is_heavy = len(graph.checks) > _FEW_CHECKS or any(isinstance(node, Trees) for node in graph.nodes)
     if is_heavy and dialect("behind_filter_fence", PROBLEM) != PROBLEM:
         fence += dialect("filter_fence")
         for name, sql in results.items():

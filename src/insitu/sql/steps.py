@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from insitu.names import Names
-from insitu.sql.dialects import Dialect
+from insitu.sql.dialects import Budget, Dialect
 from insitu.sql.plan import RESULT, SOURCE, PlannedCte
 
 _SORT_COMMENT = "-- Rows on the same paths score faster together."
@@ -14,6 +14,7 @@ STEP_BYTES = 150_000
 STEP_COLUMNS = 300
 COLUMN_TERMS = 200
 _SHARED_TESTS = 200
+_LARGEST_SCALE = 20
 
 
 @dataclass(frozen=True)
@@ -72,13 +73,13 @@ class ColumnGroup:
     size: int = 0
     order_by: Sql | None = None
 
-    def has_room(self, sql: Sql, scale: int = 1) -> bool:
+    def has_room(self, sql: Sql, scale: int, most_columns: int) -> bool:
         return self.order_by is None and (
             not self.columns
             or (
                 self.cost + sql.cost <= STEP_COST * scale
                 and self.size + len(sql.text) <= STEP_BYTES * scale
-                and len(self.columns) < STEP_COLUMNS
+                and len(self.columns) < most_columns
             )
         )
 
@@ -102,9 +103,11 @@ class SizedCte:
 class Steps:
     """Step 0 is the caller's source. A column goes in the first step with room after those it reads."""
 
-    def __init__(self, short_names: bool, scale: int) -> None:
-        """`scale` makes steps that many times as large, for an engine that takes them."""
-        self.scale = scale
+    def __init__(self, short_names: bool, budget: Budget) -> None:
+        # Steps are as large as the engine takes. Each lists the columns that it passes on, so planning a
+        # wide model costs its columns times its steps. Postgres also copies a step for each later one.
+        self.scale = min(max(1, budget.tree_splits // 25_000), _LARGEST_SCALE)
+        self._most_columns = min(STEP_COLUMNS * self.scale, budget.columns * 3 // 10)
         self.names = Names()
         self._short_names = short_names
         self._steps = [ColumnGroup("source")]
@@ -125,7 +128,9 @@ class Steps:
         stored = self._stored.get(sql.text)
         if stored is not None and self._step_of[stored.text] >= not_before:
             return stored
-        while index < len(self._steps) and not self._steps[index].has_room(sql, self.scale):
+        while index < len(self._steps) and not self._steps[index].has_room(
+            sql, self.scale, self._most_columns
+        ):
             index += 1
         if index == len(self._steps):
             self._steps.append(ColumnGroup(topic))
@@ -165,7 +170,7 @@ class Steps:
         """Each step passes on just the columns that later ones read."""
         last = ColumnGroup("results")
         for name, sql in results.items():
-            fits = last.has_room(sql) or not sql.cost
+            fits = last.has_room(sql, self.scale, self._most_columns) or not sql.cost
             last.add(name, sql if fits else self.store(sql, "result_", "results"))
         steps = [*self._steps, last]
         names = [SOURCE, *(f"step_{n}_{step.topic}" for n, step in enumerate(steps[1:-1], 1)), RESULT]

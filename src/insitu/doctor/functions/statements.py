@@ -57,6 +57,7 @@ def steps(dialect: Dialect, load: Load) -> Iterator[Case]:
     yield Case("before_scoring_values", f"SELECT MIN(v0) AS found FROM {rows}", [1.5], before=asked)
     fenced = f"{rows} {dialect('from_fence')} {dialect('filter_fence')}"
     yield for_each_row("filter_fence", fenced, dialect("behind_filter_fence", "v0"), [1.5, 2.0])
+    yield for_each_row("above_filters", rows, dialect("above_filters", "v0"), [1.5, 2.0])
 
     join = f"SELECT a.id AS place, b.v0 AS found FROM {rows} a LEFT JOIN {rows} b ON a.id + 1 = b.id"
     query = f"WITH step AS ({join} {dialect('outer_join_nulls')}) SELECT found FROM step ORDER BY place"

@@ -126,6 +126,8 @@ TEMPLATES = {
     # No filter moves below a generator whose column it reads; filters on kept columns still do.
     "filter_fence": "",
     "behind_filter_fence": "{0}",
+    # A whole column of a SELECT, which no filter moves below. DuckDB needs it only for thousands of checks.
+    "above_filters": "{0}",
     # A boolean, or a whole number that stands for one. Postgres casts a boolean to INTEGER alone.
     "read_boolean": "CAST(CAST({0} AS INTEGER) AS DOUBLE)",
     # --- Guards, incremental scoring and history
