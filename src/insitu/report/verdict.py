@@ -65,6 +65,8 @@ def _scoring(tables: ModelTables) -> _Found:
     if problems := failures + [each for each in _staleness(tables) if each[0] == "failing" or not has_failed]:
         statuses, details, actions = zip(*problems, strict=True)
         action = " ".join(dict.fromkeys(actions))
+        # An alert has the headline and no detail, so the headline must not sound like a success.
+        headline = "The last build failed" if RETRY in actions else headline
         return _Found(worst(list(statuses)), headline, " ".join(details), action, stale=not failures)
     built = f", built {moment(tables.built_at)} UTC" if tables.built_at else ""
     return _Found("healthy", headline, f"Version {tables.champion}{built}.")

@@ -24,7 +24,7 @@ from insitu.readers.tracing.trial_rows import as_given, edge_rows, trial_columns
 from insitu.readers.tracing.values import Value, kind_of
 from insitu.readers.values import Frame
 
-_REMEDY = "Use the operations in docs/models.md, do this in SQL upstream, or score with `runtime: python`"
+_REMEDY = "Use the operations in docs/pandas.md, do this in SQL upstream, or score with `runtime: python`"
 
 Restated = Callable[[Any, Any], Any]
 
