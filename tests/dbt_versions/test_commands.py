@@ -37,6 +37,7 @@ def test_the_whole_life_cycle_runs_with_dbt_2_alone(duck, new_project, tmp_path)
     with on_dbt(2):
         write_gym(gym)
         gym.dbt("run", "--select", "+past", "+recent")
+        assert "No version. Run `insitu train lapse`." in gym.insitu("status", check=False).stdout
         gym.insitu("train", "lapse")
         gym.dbt("build")
     gym.write("ml.py", gym.read("ml.py").replace("C=1.0", "C=0.001"))

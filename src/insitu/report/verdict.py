@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from insitu.config.training_settings import feature_summaries
 from insitu.errors import InsituError
+from insitu.integrations.dbt.target.run_dbt import find_program
 from insitu.monitoring.batches import ENOUGH_ROWS
 from insitu.phrases import counted, listed
 from insitu.report.dbt_results import bad_results
@@ -137,7 +138,8 @@ def _first_version(tables: ModelTables) -> str:
     train = tables.config.train
     if not train:
         return f"`insitu register {tables.name} FILE`"
-    in_dbt = train.in_dbt and "python_models" in tables.warehouse.dialect.traits
+    # A dbt that runs as a program may be dbt 2, which trains nothing.
+    in_dbt = train.in_dbt and "python_models" in tables.warehouse.dialect.traits and not find_program()
     return "`dbt build`, which trains one" if in_dbt else f"`insitu train {tables.name}`"
 
 
