@@ -6,6 +6,7 @@ import json
 from decimal import Decimal
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
@@ -91,6 +92,28 @@ def test_a_timed_label_meets_the_last_prediction_up_to_its_time(engine):
         (2, "v1", 0.02, None),
         (3, "v1", 0.03, None),
     }
+
+
+@on_quick_engines
+def test_recurring_labels_meet_what_an_as_of_join_gives_for_each_version(engine):
+    random = np.random.default_rng(0)
+    grid = [(key, version, today) for key in range(6) for version in ("v1", "v2") for today in range(3, 28)]
+    made = history(*(row for row in grid if random.random() < 0.3))
+    made = made.assign(prediction=made.prediction.mask(random.random(len(made)) < 0.2))
+    events = [(key, day(today)) for key in range(1, 8) for today in range(1, 30) if random.random() < 0.4]
+    known = pd.DataFrame([*events, (1, None)], columns=["id", "happened"]).assign(churned="Yes")
+    expected = pd.merge_asof(
+        known.dropna().merge(made[["model_version"]].drop_duplicates(), "cross").sort_values("happened"),
+        made.dropna().astype({"predicted_at": known.happened.dtype}).sort_values("predicted_at"),
+        left_on="happened",
+        right_on="predicted_at",
+        by=["id", "model_version"],
+    ).dropna()
+    found = match(engine, made, known, label_time="happened")
+    assert len(expected) > 50
+    assert sorted((row["id"], row["model_version"], row["score"]) for row in found) == sorted(
+        zip(expected.id, expected.model_version, expected.probability, strict=True)
+    )
 
 
 MIDNIGHT = dt.datetime(2026, 2, 1)

@@ -116,13 +116,14 @@ def label_log_sql(labels: LabelTable, earlier: Callable[[str], str], now: str, d
     given = query.define(
         "given",
         "Every label that is known now, and a row that says that the log has begun.",
-        f"SELECT DISTINCT {dialect('to_text', '_hash')} AS label_hash, {now} AS first_seen_at\n"
+        f"SELECT {dialect('to_text', '_hash')} AS label_hash, {now} AS first_seen_at\n"
         f"FROM ({hashes}) AS hashes",
     )
     log = earlier(str(given))
-    seen = f"CASE WHEN _logged > 0 THEN {given}.first_seen_at END"
-    return query.write(f"""SELECT label_hash, {seen} AS first_seen_at
-FROM {given} CROSS JOIN (SELECT COUNT(*) AS _logged FROM {log}) AS counted
+    # Were the count joined, Postgres might count the whole log again for each new label.
+    seen = f"CASE WHEN (SELECT COUNT(*) FROM {log}) > 0 THEN {given}.first_seen_at END"
+    return query.write(f"""SELECT DISTINCT label_hash, {seen} AS first_seen_at
+FROM {given}
 LEFT JOIN (SELECT label_hash AS _known, 1 AS _found FROM {log}) AS known ON label_hash = _known
 WHERE COALESCE(_found, 0) = 0""")
 
@@ -226,22 +227,12 @@ def _labels(query: Query, labels: LabelTable, predictions: Readable, log: str | 
 
 
 def _matched(query: Query, recorded: Cte, given: Cte, labels: LabelTable, time: str | None) -> Cte:
-    same_key = equal(_numbered("match", labels.key), _numbered("label", labels.key))
+    same_key = _same_key(labels)
     possible = where("answer IS NOT NULL", "_as_of <= _happened" * bool(labels.time))
     # A key that holds no time may have a prediction for every day, which would be slow to sort.
     if not time or time.lower() not in map(str.lower, labels.key):
+        given = (_latest_before if labels.time else _nearest)(query, recorded, given, labels)
         moment = "_as_of" if labels.time else "_made"
-        best = (
-            "MAX(_as_of)" if labels.time else f"COALESCE(MAX(CASE WHEN {_EARLY} THEN _made END), MIN(_made))"
-        )
-        carried = [*_label_event(labels), "outcome", "_agreed", "label_seen_at", "_appeared"]
-        given = query.cte(
-            "nearest",
-            "Each label with the time of the one prediction that it can meet, for each version.",
-            [*carried, "model_version AS _nearest_version", f"{best} AS _nearest_time"],
-            f"FROM {recorded} JOIN {given} ON {same_key} {possible}",
-            group_by([*carried, "model_version"]),
-        )
         same_key += f" AND model_version = _nearest_version AND {moment} = _nearest_time"
     order = "_as_of DESC, " * bool(labels.time)
     order += f"{flag(_EARLY)} DESC, CASE WHEN {_EARLY} THEN -_made ELSE _made END, _as_of, _row DESC"
@@ -263,6 +254,63 @@ def _matched(query: Query, recorded: Cte, given: Cte, labels: LabelTable, time: 
         ],
         f"FROM {ranked} JOIN ({serving}) AS serving ON model_version = _served WHERE _choice = 1",
     )
+
+
+def _nearest(query: Query, recorded: Cte, given: Cte, labels: LabelTable) -> Cte:
+    """Is for labels with no time, of which a key has one."""
+    carried = _label_columns(labels)
+    best = f"COALESCE(MAX(CASE WHEN {_EARLY} THEN _made END), MIN(_made))"
+    return query.cte(
+        "nearest",
+        "Each label with the time of the one prediction that it can meet, for each version.",
+        [*carried, "model_version AS _nearest_version", f"{best} AS _nearest_time"],
+        f"FROM {recorded} JOIN {given} ON {_same_key(labels)} WHERE answer IS NOT NULL",
+        group_by([*carried, "model_version"]),
+    )
+
+
+def _latest_before(query: Query, recorded: Cte, given: Cte, labels: LabelTable) -> Cte:
+    """Is `_nearest` for labels with a time. A join would pair each with all the predictions of its key."""
+    scored, carried = [*_numbered("match", labels.key), "model_version"], _label_columns(labels)
+    # Were the timeline sorted by the label's own columns, Postgres would join it by the key alone.
+    line, versions = _numbered("line", scored), f"SELECT DISTINCT {', '.join(scored)} FROM {recorded}"
+    of_labels = select(
+        [
+            *aliased(scored, line),
+            "_happened AS _at",
+            "1 AS _is_label",
+            *carried,
+            "model_version AS _nearest_version",
+        ],
+        f"FROM {given} JOIN ({versions}) AS versions ON {_same_key(labels)} WHERE _happened IS NOT NULL",
+    )
+    of_predictions = select(
+        [*scored, "_as_of", "0", *["NULL"] * (len(carried) + 1)],
+        f"FROM {recorded} WHERE answer IS NOT NULL AND _as_of IS NOT NULL",
+    )
+    timeline = query.define(
+        "timeline",
+        "Each label once for every version that has scored its key, and the time of every prediction.",
+        union([of_labels, of_predictions]),
+    )
+    latest = (
+        "MAX(CASE WHEN _is_label = 0 THEN _at END)\n"
+        f"  OVER (PARTITION BY {', '.join(line)} ORDER BY _at, _is_label ROWS UNBOUNDED PRECEDING)"
+    )
+    return query.cte(
+        "nearest",
+        "Each label with the time of the one prediction that it can meet, for each version.",
+        [*carried, "_nearest_version", "_nearest_time"],
+        f"FROM (SELECT *, {latest} AS _nearest_time FROM {timeline}) AS placed WHERE _is_label = 1",
+    )
+
+
+def _same_key(labels: LabelTable) -> str:
+    return equal(_numbered("match", labels.key), _numbered("label", labels.key))
+
+
+def _label_columns(labels: LabelTable) -> list[str]:
+    return [*_label_event(labels), "outcome", "_agreed", "label_seen_at", "_appeared"]
 
 
 def _label_event(labels: LabelTable) -> list[str]:

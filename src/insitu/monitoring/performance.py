@@ -14,6 +14,7 @@ from insitu.monitoring.thresholds import Threshold
 from insitu.sql.clauses import numbers
 from insitu.sql.dialects import Dialect
 from insitu.sql.query import Cte, Query, aliased, group_by, select, union, where, within
+from insitu.sql.row_identity import joined_key
 
 # The value of `main_metric`.
 MAIN_VALUE = (
@@ -65,7 +66,7 @@ def measurements_sql(
     centre = f"(SELECT AVG(actual) AS _centre FROM {subquery(outcomes, 'all_rows')} WHERE task {OF_NUMBERS})"
     rows = f"{_own_and_shared(query, outcomes, segments, measured)} CROSS JOIN {centre} AS centred"
     batched = _batched(query, rows, segments, measured, [*further, "_centre"])
-    totals = Totals(batched, (*_BATCH, *further), weighted=False)
+    totals = Totals(batched, (*_BATCH, *further), weighted=False, key=_batch_key(segments, further, dialect))
     fitted, unverified = (
         totals.aggregate(name, "SUM", flag(f"fitted_on = '{answer}'"))
         for name, answer in (("fitted", "yes"), ("unverified", "unknown"))
@@ -99,13 +100,14 @@ def comparison_sql(measurements: str) -> str:
 def calibration_sql(outcomes: str, segments: Sequence[str], dialect: Dialect) -> str:
     """Returns a row per batch, class and decile of the score, from the highest. Tied scores stay together."""
     query, by_class = Query(dialect), (*_BATCH, "class_label")
-    partition = f"PARTITION BY {', '.join(by_class)}"
+    partition, key = "PARTITION BY _key", _batch_key(segments, (), dialect)
     lower = dialect("to_integer", f"RANK() OVER ({partition} ORDER BY _score)")
+    batched = _batched(query, subquery(outcomes, "outcomes"), segments)
     ranked = query.cte(
         "ranked",
         "How many rows of the batch have a lower score, and how many it has.",
         ["*", f"{lower} - 1 AS _lower", f"{dialect('to_integer', f'COUNT(*) OVER ({partition})')} AS _n"],
-        f"FROM {_batched(query, subquery(outcomes, 'outcomes'), segments)} WHERE _score IS NOT NULL",
+        f"FROM (SELECT *, {key} AS _key FROM {batched}) AS keyed WHERE _score IS NOT NULL",
     )
     from_lowest = dialect("divide_integers", "(10 * _lower - 1)", "(_n - 1)")
     decile = dialect("to_integer", f"CASE WHEN _lower = 0 THEN 10 ELSE 10 - {from_lowest} END")
@@ -113,8 +115,8 @@ def calibration_sql(outcomes: str, segments: Sequence[str], dialect: Dialect) ->
         "deciles",
         "Decile 1 holds the highest scores.",
         [
-            *by_class,
-            "decile",
+            *("_key", "decile"),
+            *(f"MAX(placed.{name}) AS {name}" for name in by_class),
             "COUNT(*) AS _rows",
             "SUM(_actual) AS _actuals",
             "MIN(_score) AS lowest_score",
@@ -122,7 +124,7 @@ def calibration_sql(outcomes: str, segments: Sequence[str], dialect: Dialect) ->
             f"AVG(CASE WHEN task {OF_NUMBERS} THEN _predicted ELSE _probability END) AS mean_predicted",
         ],
         f"FROM (SELECT *, {decile} AS decile FROM {ranked}) AS placed",
-        group_by([*by_class, "decile"]),
+        group_by(["_key", "decile"]),
     )
     whole, so_far = f"OVER ({partition})", f"OVER ({partition} ORDER BY decile ROWS UNBOUNDED PRECEDING)"
     totals = query.cte(
@@ -152,22 +154,25 @@ def calibration_sql(outcomes: str, segments: Sequence[str], dialect: Dialect) ->
 def _own_and_shared(query: Query, outcomes: str, segments: Sequence[str], measured: Sequence[str]) -> Cte:
     own, filed = [*_VERSION, "task", "class_label", *measured], ["batch_period", *segment_aliases(segments)]
     alone = [*own, *filed, "fitted_on", f"{query.dialect('to_text', 'NULL')} AS compared_with", "'' AS _part"]
+
+    def of_side(ours: str, theirs: str) -> str:
+        return f"CASE WHEN sides.n = 0 THEN {ours} ELSE {theirs} END"
+
     shared = [
-        *within("own", own),
-        *(f"CASE own.version_role WHEN 'champion' THEN own.{name} ELSE other.{name} END" for name in filed),
-        "CASE WHEN own.fitted_on = 'no' OR other.fitted_on = 'yes' "
-        "THEN other.fitted_on ELSE own.fitted_on END",
-        "other.model_version",
-        "CASE WHEN parts.n = 1 THEN SUBSTR(own.judged_row, 1, 1) ELSE '' END",
+        *(of_side(f"champion.{name}", f"other.{name}") for name in own),
+        *within("champion", filed),
+        "CASE WHEN champion.fitted_on = 'no' OR other.fitted_on = 'yes' "
+        "THEN other.fitted_on ELSE champion.fitted_on END",
+        of_side("other.model_version", "champion.model_version"),
+        "CASE WHEN parts.n = 1 THEN SUBSTR(champion.judged_row, 1, 1) ELSE '' END",
     ]
     pairs = select(
         shared,
-        f"FROM {subquery(outcomes, 'own')} JOIN {subquery(outcomes, 'other')}",
-        "  ON own.judged_row = other.judged_row "
-        "AND COALESCE(own.class_label, '') = COALESCE(other.class_label, '')",
-        f"CROSS JOIN {numbers(2, 'parts', 'n')}",
-        "WHERE own.model_version <> other.model_version "
-        "AND (own.version_role = 'champion' OR other.version_role = 'champion')",
+        f"FROM {subquery(outcomes, 'champion')} JOIN {subquery(outcomes, 'other')}",
+        "  ON champion.judged_row = other.judged_row "
+        "AND COALESCE(champion.class_label, '') = COALESCE(other.class_label, '')",
+        f"CROSS JOIN {numbers(2, 'sides', 'n')} CROSS JOIN {numbers(2, 'parts', 'n')}",
+        "WHERE champion.version_role = 'champion' AND other.version_role <> 'champion'",
     )
     return query.define(
         "rows",
@@ -198,6 +203,16 @@ def _batched(
         where("actual IS NOT NULL", "(spans.n = 0 OR batch_period IS NOT NULL)"),
         large=True,
     )
+
+
+def _batch_key(segments: Sequence[str], further: Sequence[str], dialect: Dialect) -> str:
+    """Returns one text for a row's batch and class. Postgres sorts by it three times as fast as by its parts.
+
+    Users' text follows its length, so that no two batches can spell the same key.
+    """
+    texts = ["class_label", *["segment_column", "segment"] * bool(segments)]
+    sized = [part for name in texts for part in (dialect("to_text", f"LENGTH({name})"), name)]
+    return joined_key([dialect("to_text", "period"), "model_version", *further, *sized], dialect)
 
 
 def _gains(query: Query, metrics: Cte) -> Cte:

@@ -22,19 +22,24 @@ PINBALL = f"CASE task WHEN 'quantile' THEN {ERROR} * ({flag('_predicted >= _actu
 class Totals:
     """Weighted sums for each batch and class, which gain columns as formulas ask for them."""
 
-    def __init__(self, rows: Cte, batch: Sequence[str], *, weighted: bool) -> None:
+    def __init__(self, rows: Cte, batch: Sequence[str], *, weighted: bool, key: str | None = None) -> None:
+        """A `key` is SQL for one value that stands for the batch and class, and is faster to sort by."""
         query, by_class = rows.query, [*batch, "task", "class_label"]
         self.dialect, self._weight = query.dialect, "_weight * " * weighted
-        self._batch, self._by_class, by_score = batch, by_class, [*by_class, "_score"]
-        self._partition = f"PARTITION BY {', '.join(by_class)}"
+        self._batch, self._by_class, self._identity = batch, by_class, ["_key"] if key else by_class
+        self._partition, keyed = f"PARTITION BY {', '.join(self._identity)}", [f"{key} AS _key"] * bool(key)
         comment = "Sums for each batch and class."
-        self._sums = query.cte("sums", comment, by_class, f"FROM {rows}", group_by(by_class))
+        self._sums = query.cte("sums", comment, [*by_class, *keyed], f"FROM {rows}", group_by(by_class))
         comment = "Rows with the same score are summed, so that ties need no further care."
-        scored = f"FROM {rows} WHERE _score IS NOT NULL"
-        self._tied = query.cte("tied", comment, by_score, scored, group_by(by_score))
+        # An engine that sorts to group has then already put the highest score first.
+        scored = ", ".join(["*", *keyed, "-_score AS _negated"])
+        scored, by_score = f"FROM (SELECT {scored} FROM {rows}) AS scored", [*self._identity, "_negated"]
+        self._tied = query.cte(
+            "tied", comment, by_score, scored, "WHERE _score IS NOT NULL", group_by(by_score)
+        )
         self._running = query.extend("running", "Sums from the highest score down.", self._tied)
-        comment = "The sums that need the scores in order."
-        self._ranks = query.cte("ranks", comment, by_class, f"FROM {self._running}", group_by(by_class))
+        comment, running = "The sums that need the scores in order.", f"FROM {self._running}"
+        self._ranks = query.cte("ranks", comment, self._identity, running, group_by(self._identity))
         classes = query.define("class_totals", "One row for each batch and class.", self._together)
         self._derived = query.cte("class_figures", "What several metrics share.", ["*"], f"FROM {classes}")
 
@@ -42,21 +47,23 @@ class Totals:
         """A union joins the two kinds of sums, since the columns of a batch may be NULL."""
         if not self._ranks.added:
             return f"SELECT * FROM {self._sums}"
-        names = [*self._sums.added.values(), *self._ranks.added.values()]
+        of_sums = [
+            *(name for name in self._by_class if name not in self._identity),
+            *self._sums.added.values(),
+        ]
+        of_ranks = list(self._ranks.added.values())
+        names = [*of_sums, *of_ranks]
         sides = (
             select(
-                [
-                    *self._by_class,
-                    *(name if name in side.added.values() else f"NULL AS {name}" for name in names),
-                ],
+                [*self._identity, *(name if name in own else f"NULL AS {name}" for name in names)],
                 f"FROM {side}",
             )
-            for side in (self._sums, self._ranks)
+            for side, own in ((self._sums, of_sums), (self._ranks, of_ranks))
         )
         return select(
-            [*self._by_class, *(f"MAX(sides.{name}) AS {name}" for name in names)],
+            [*self._identity, *(f"MAX(sides.{name}) AS {name}" for name in names)],
             f"FROM ({union(sides)}) AS sides",
-            group_by(self._by_class),
+            group_by(self._identity),
         )
 
     def select(self, columns: Sequence[str]) -> str:
@@ -117,7 +124,7 @@ class Totals:
         The term may name `{weight}` and `{actuals}` at that score, `{weight_so_far}` and `{actuals_so_far}`
         down to it, and the batch's `{whole}` weight and number of `{rows}`.
         """
-        ordered = f"{self._partition} ORDER BY _score DESC"
+        ordered = f"{self._partition} ORDER BY _negated"
         names = {}
         for each, summed in (("weight", self._one), ("actuals", "_actual")):
             names[each] = own = self._tied.column(f"tied {each}", f"SUM({self._weighed(summed)})")
