@@ -208,6 +208,8 @@ def _labels(query: Query, labels: LabelTable, predictions: Readable, log: str | 
         *(table.read(name, "time") for name in filter(None, [labels.time])),
     ]
     outcome = [f"{table.read(labels.column, 'text')} AS _written", f"{table.truth(labels.column)} AS _truth"]
+    # Postgres would otherwise hash each label again for every clause that names the hash.
+    given = dialect("step_start") + select([*aliased(values, event), *outcome]) + _from_labels(labels)
     seen = "MIN(first_seen_at)" if log else dialect("to_timestamp", "NULL")
     return query.cte(
         "labels",
@@ -219,7 +221,7 @@ def _labels(query: Query, labels: LabelTable, predictions: Readable, log: str | 
             f"{seen} AS label_seen_at",
             f"{dialect('instant', seen)} AS _appeared",
         ],
-        f"FROM ({select([*aliased(values, event), *outcome])}{_from_labels(labels)}) AS given",
+        f"FROM ({given}) AS given",
         f"LEFT JOIN {subquery(log, 'logged')} ON _label = label_hash {group_by(event)}"
         if log
         else group_by(event),
