@@ -2,8 +2,9 @@
 
     python -m benchmarks.long_history [--days 36 365] [--keys 10000] [--layouts dated timed]
 
-The data is synthetic. Every key is scored each day, and the past is loaded in bulk. Yesterday's build is
-run, and today's is measured. It brings a day's predictions and labels, and corrects a few recent labels.
+The data is synthetic. Every key is scored each day, and the past is loaded in bulk. The version counts as
+fitted on the first week's rows. Today's build is measured. It brings a day's predictions and labels, and
+corrects a few recent labels.
 
 dated   the key holds the day, and every prediction gets its own label a week later
 timed   the key is the customer alone, who gets a label with `labels.time` every 30 days
@@ -30,7 +31,6 @@ models:
   m:
     key: {key}
     input: customers
-    file: model.json
     monitor: {{time: as_of, labels: {{input: truth, column: churned{label_time}}}}}
 """
 LAYOUTS = {
@@ -70,24 +70,32 @@ def load_past(project, layout, keys, days):
     columns = project.query("SELECT * FROM {schema}.m__history LIMIT 0").column_names
     project.execute(f"""INSERT INTO {{schema}}.m__history
 SELECT {", ".join(changed.get(name, name) for name in columns)}
-FROM (SELECT *, RANDOM() AS share FROM GENERATE_SERIES({days - 1}, 3, -1) AS ago, {{schema}}.m__history)
+FROM (SELECT *, RANDOM() AS share FROM GENERATE_SERIES({days - 1}, 2, -1) AS ago, {{schema}}.m__history)
 AS past ORDER BY ago DESC""")
-    project.execute(f"INSERT INTO {{schema}}.truth {labels_sql(layout, keys, days - 1 - LAG_DAYS, 2)}")
+    project.execute(f"INSERT INTO {{schema}}.truth {labels_sql(layout, keys, days - 1 - LAG_DAYS, 1)}")
     instant = "CAST(DATE_PART('epoch', as_of) * 1000000 AS BIGINT)"
-    identity = f"{instant} || '|' || id" if layout == "dated" else f"id || '|' || {instant}"
+    row = f"{instant} || '|' || id"
+    project.execute(f"""INSERT INTO {{schema}}.m__fitted_rows (version, unit, hashed_columns, row_hash)
+SELECT model_version, 'row', 'as_of,id', MD5({row}) FROM {{schema}}.m__history
+WHERE as_of <= {day(days - 7)}""")
+    identity = row if layout == "dated" else f"id || '|' || {instant}"
     logged = f"SELECT MD5({identity}), as_of + {LAG_DAYS} FROM {{schema}}.truth"
     project.execute(f"INSERT INTO {{schema}}.m__label_log {logged}")
 
 
-def new_day(project, layout, keys, ago):
+def load_today(project, layout, keys):
     project.execute(f"""TRUNCATE {{schema}}.customers;
-INSERT INTO {{schema}}.customers {customers_sql(keys, ago)};
-INSERT INTO {{schema}}.truth {labels_sql(layout, keys, ago, ago)};
-UPDATE {{schema}}.truth SET churned = 1 - churned WHERE id % 100 = 0 AND as_of = {day(ago + 2 * LAG_DAYS)}""")
-    # As autovacuum would overnight.
-    project.engine.connection.autocommit = True
-    project.engine.connection.cursor().execute("VACUUM ANALYZE")
-    project.engine.connection.autocommit = False
+INSERT INTO {{schema}}.customers {customers_sql(keys, 0)};
+INSERT INTO {{schema}}.truth {labels_sql(layout, keys, 0, 0)};
+UPDATE {{schema}}.truth SET churned = 1 - churned WHERE id % 100 = 0 AND as_of = {day(2 * LAG_DAYS)}""")
+    outside_transaction(project.engine, "VACUUM ANALYZE")  # As autovacuum would overnight.
+
+
+def outside_transaction(engine, *statements):
+    engine.connection.autocommit = True
+    for statement in statements:
+        engine.connection.cursor().execute(statement)
+    engine.connection.autocommit = False
 
 
 def yesterdays_project(folder, engine, layout, keys, days):
@@ -95,15 +103,14 @@ def yesterdays_project(folder, engine, layout, keys, days):
     training = project.query(customers_sql(2_000, 0)).to_pandas()[INPUTS]
     fitted = LogisticRegression().fit(training, (training.x0 + training.x1 > 1.2).astype(int))
     insitu.compile(fitted, training).save(folder / "model.json")
-    for name, rows in {"customers": customers_sql(keys, 2), "truth": labels_sql(layout, 0, 0, 0)}.items():
+    for name, rows in {"customers": customers_sql(keys, 1), "truth": labels_sql(layout, 0, 0, 0)}.items():
         project.load(name, {"id": [0]})
         project.execute(f"DROP TABLE {{schema}}.{name}; CREATE TABLE {{schema}}.{name} AS {rows}")
     project.write("insitu.yml", CONFIG.format(**LAYOUTS[layout]))
     project.insitu("generate")
-    project.dbt("build", "--select", "+m__history", "m__label_log")
+    project.insitu("register", "m", "model.json")
+    project.dbt("build")
     load_past(project, layout, keys, days)
-    new_day(project, layout, keys, 1)
-    project.dbt("build", "--exclude-resource-type", "test")
     return project
 
 
@@ -125,13 +132,10 @@ def server_clock(engine):
 def measure(layout, keys, days):
     with ExitStack() as cleanup:
         engine = ENGINES["postgres"](cleanup)
-        engine.connection.autocommit = True
-        for statement in ("ALTER SYSTEM SET autovacuum = off", "SELECT pg_reload_conf()"):
-            engine.connection.cursor().execute(statement)
-        engine.connection.autocommit = False
+        outside_transaction(engine, "ALTER SYSTEM SET autovacuum = off", "SELECT pg_reload_conf()")
         folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
         project = yesterdays_project(folder, engine, layout, keys, days)
-        new_day(project, layout, keys, 0)
+        load_today(project, layout, keys)
         spent = cpu_by_node(project, server_clock(engine), "build")
         [counts] = project.query(
             "SELECT (SELECT COUNT(*) FROM {schema}.m__outcomes) AS outcomes, "

@@ -50,7 +50,7 @@ def steps(dialect: Dialect, load: Load) -> Iterator[Case]:
         "fence",
         f"WITH {', '.join(chain)} SELECT v30 FROM s30 ORDER BY id",
         [1.5 * 2**30, 2.0**31],
-        before=(dialect("before_scoring"),),
+        before=(dialect("before_scoring"), dialect("before_matching")),
         after=(dialect("after_scoring"),),
     )
     asked = (dialect("before_scoring_values"),)

@@ -39,6 +39,10 @@ POSTGRES = Dialect(
         step_start="WITH insitu_apart AS (SELECT 1) ",
         # Compiling thousands of branches takes many times longer than running them.
         before_scoring="SET LOCAL jit = off",
+        # It expects one row from a join on computed keys, and would pair each label with every fitted row.
+        before_matching=(
+            "SELECT set_config('enable_nestloop', 'off', TRUE), set_config('enable_mergejoin', 'off', TRUE)"
+        ),
         may_be_boolean="pg_typeof({0}) = 'boolean'::regtype",
         # One string is parsed and planned far faster than as many constants.
         element="(CAST('{{{0}}}' AS float8[]))[{1}]",

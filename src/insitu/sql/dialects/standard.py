@@ -151,6 +151,8 @@ TEMPLATES = {
     "take_turns": "",
     "current_user": "CURRENT_USER",
     # --- Monitoring
+    # A statement after which the transaction's joins take linear time, whatever the planner expects
+    "before_matching": "",
     # For each row of the CTE {2}, one row per double in the list {1}: the columns {0}, each with its
     # comma, and `item`
     "each_number": "SELECT {0}UNNEST(ARRAY[{1}]) AS item FROM {2}",

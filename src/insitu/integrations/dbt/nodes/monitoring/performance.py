@@ -104,6 +104,8 @@ def _outcomes(nodes: ModelNodes, labels: LabelTable, output: str, recorded: list
         measuring=config.measuring,
     )
     variables = {node: call("insitu_table", nodes.ref(node)) for node in recorded}
+    if setting := dialect("before_matching"):
+        sql = f"{{%- do {call('run_query', setting)} if insitu_running() %}}\n{sql}"
     return f"{assigned(judged=call('insitu_target', PLAN, output), **variables)}\n{sql}"
 
 
