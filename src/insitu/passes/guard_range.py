@@ -66,16 +66,18 @@ def _guard_arithmetic(graph: Graph) -> Graph:
             bounds[node] = magnitudes(node, [bounds[measured(argument)] for argument in node.args]).held()
         return node
 
-    def limited(value: Node) -> Node:
+    def limited(value: Node, tiny: float = _TINY) -> Node:
         match value:
             # Limiting the column itself costs no further step, and its check merges with the column's own.
             case Op(name="subtract" | "add" | "coalesce", args=(inner, Const() as by)) if (
                 abs(by.value) < _HUGE and not 0 < abs(by.value) < 1e-100
             ):
-                return measured(replace(value, args=(limited(inner), by)))
+                # What a sum with such a constant leaves is zero or far from tiny.
+                is_shifted = value.name != "coalesce" and by.value != 0
+                return measured(replace(value, args=(limited(inner, 0 if is_shifted else tiny), by)))
         if bounds[value].high > of_values([_HUGE]).high and value not in rejected:
             rejected[value] = _at_most(value, _HUGE)
-        return measured(op("within", value, _TINY, _HUGE))
+        return measured(op("within", value, tiny, _HUGE))
 
     def guard(node: Node) -> Node:
         if isinstance(node, Linear):

@@ -44,8 +44,9 @@ def any_failed(
     """1 for a row that fails a check. It takes a third of the tests that naming the check does."""
     passes, fails = [], []
     for value, (low, high) in screened.items():
-        column, bounds = column_of(value), f"{constant(low, dialect)} AND {constant(high, dialect)}"
-        passes.append(combine(f"{column} BETWEEN {bounds}", column))
+        column, least, most = column_of(value), constant(low, dialect), constant(high, dialect)
+        test = f"ABS({column}) <= {most}" if low == -high else f"{column} BETWEEN {least} AND {most}"
+        passes.append(combine(test, column))
     for check in checks:
         match check.condition:
             case (
@@ -78,7 +79,7 @@ def _first_of(groups: Sequence[Sql], steps: Steps, dialect: Dialect) -> Sql:
 
 
 def screened_values(graph: Graph, nullable: set[Node], dialect: Dialect) -> Screened:
-    """Returns the range of each number that must be present. One BETWEEN tests both, and NaN fails it too.
+    """Returns the range of each number that must be present. One test does for both, and NaN fails it too.
 
     Where an engine carries NaN, that is cheaper than turning it into NULL even for a column with no range.
     """

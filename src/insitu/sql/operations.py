@@ -47,9 +47,7 @@ STAGED: dict[str, Callable[..., str]] = {
     "year": lambda d, days: _date_part(d, days, "YEAR"),
     "month": lambda d, days: _date_part(d, days, "MONTH"),
     "day": lambda d, days: _date_part(d, days, "DAY"),
-    "within": lambda d, x, low, high: (
-        f"CASE WHEN ABS({x}) NOT BETWEEN {low} AND {high} THEN 0e0 ELSE {x} END"
-    ),
+    "within": lambda d, x, low, high: _within(x, low, high),
     "saturating_add": lambda d, x, y: _saturating_sum(d, x, "+", y),
     "saturating_subtract": lambda d, x, y: _saturating_sum(d, x, "-", y),
     "saturating_multiply": lambda d, x, y: _saturating_product(d, x, "+", y, d("read_double", f"{x} * {y}")),
@@ -66,6 +64,11 @@ def repeats_arguments(name: str, dialect: Dialect, arity: int) -> bool:
     """Whether one of `STAGED` writes an argument more than once."""
     marks = [f"<{number}>" for number in range(arity)]
     return any(STAGED[name](dialect, *marks).count(mark) > 1 for mark in marks)
+
+
+def _within(x: str, low: str, high: str) -> str:
+    beyond = f"> {high}" if low == literal(0) else f"NOT BETWEEN {low} AND {high}"
+    return f"CASE WHEN ABS({x}) {beyond} THEN 0e0 ELSE {x} END"
 
 
 def _date_part(dialect: Dialect, days: str, part: str) -> str:
