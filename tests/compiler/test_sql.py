@@ -50,6 +50,19 @@ def test_sums_carried_over_several_steps_keep_their_order(seed, engine):
     assert_engine_agrees(*random_graph(seed, trees=300, depth=3), engine)
 
 
+@pytest.mark.engines("postgres", "clickhouse")
+def test_blocks_of_trees_are_stored_without_their_shared_tests(engine, monkeypatch):
+    budget = replace(
+        engine.dialect.budget, block_splits=300, tree_splits=min(engine.dialect.budget.tree_splits, 25_000)
+    )
+    monkeypatch.setattr(engine, "dialect", replace(engine.dialect, budget=budget))
+    graph, rows = random_graph(0, trees=600, depth=4)
+    program = lower(graph, engine.dialect)
+    assert any("AS is_" in cte.body for stage in program.stages[1:] for cte in stage)
+    assert not any(" is_" in stage[-1].body.partition("\n")[0] for stage in program.stages)
+    assert_engine_agrees(graph, rows, engine)
+
+
 def test_every_operation_matches_numpy(engine):
     values = [-700.0, -2.5, -1.0, -1e-5, 0.0, 1e-30, 3e-5, 0.1, 1.0, 2.0, 3.0, 50.5, None]
     rows = pa.table({"x": [x for x in values for _ in values], "y": values * len(values)})

@@ -67,6 +67,34 @@ def test_they_build_and_are_exact(generated, estimators, engine):
     assert deep["prediction"].to_pylist() == estimators["deep"].predict(rows).tolist()
 
 
+@pytest.mark.engines("postgres")
+@pytest.mark.extended
+def test_stages_that_are_only_for_speed_need_no_table(generated, estimators, engine, new_project):
+    model, rows = insitu.load(generated.path / "many.json"), points(20, 2)
+    assert len(lower(model.graph, engine.dialect).stages) > 1
+    project = new_project(engine)
+    project.load("points", rows.assign(id=rows.index))
+    model.save(project.path / "many.json")
+    entry = "key: id, input: points, file: many.json, history: false, materialized: view"
+    project.write("insitu.yml", f"models: {{many: {{{entry}}}}}")
+    project.insitu("generate")
+    project.dbt("run", "--select", "many__predictions")
+    results = [project.table("many__predictions", "id")]
+    engine.load("read_only", rows)
+    engine.execute("SET default_transaction_read_only = on")
+    try:
+        results += [
+            model.score(engine.connection, "read_only"),
+            engine.query(model.sql("read_only", "postgres")),
+        ]
+    finally:
+        engine.execute("RESET default_transaction_read_only")
+    for result in results:
+        np.testing.assert_allclose(
+            result["prediction"], estimators["many"].predict(rows), rtol=1e-12, atol=1e-12
+        )
+
+
 @pytest.mark.engines("clickhouse", "spark")
 @pytest.mark.extended("spark")
 def test_a_registered_model_is_walked_as_arrays_and_is_exact(engine, new_project):

@@ -93,7 +93,7 @@ class Model:
         engine = find_dialect(dialect)
         statement = self._select(table, engine, _names(keep), compact, in_order)
         header = [self.summary, f"Written by insitu for {engine.name}. Do not edit."]
-        if first := engine("before_scoring"):
+        if first := statement.settings:
             header.append(f"For speed, run this first, in the same transaction or session: {first}")
         return "".join(f"-- {line}\n" for line in header) + statement.as_one_statement()
 

@@ -85,6 +85,7 @@ def planned_program(
         room=dialect.budget.text_bytes - RESERVED_BYTES // 2 - first_stage,
         text_bytes=program.text_bytes,
         tree_splits=program.tree_splits,
+        optional_cuts=program.optional_cuts,
     )
 
 

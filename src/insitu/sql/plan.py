@@ -91,6 +91,7 @@ class PlannedProgram:
 
     `source` is the select list that gives the inputs the names that the CTEs read. `room` is the length of
     SQL that the first stage leaves for the rows' own query, which is stored in a table first if it is longer.
+    `optional_cuts` counts the ends of stages that are only for speed. If all are, it can be one statement.
     """
 
     source: tuple[str, ...]
@@ -99,6 +100,7 @@ class PlannedProgram:
     room: int
     text_bytes: int
     tree_splits: int
+    optional_cuts: int = 0
 
 
 @dataclass(frozen=True)

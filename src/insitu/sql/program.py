@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 from insitu.errors import TooLargeError
 from insitu.ir import Check, Column, Graph, Input, Node, Trees, rewrite
@@ -31,7 +32,7 @@ class Program:
     The source has a column per input, under its alias in `inputs`. The result has a column per output, under
     its alias in `outputs`, and `insitu_problem`: the number, from 1, of the first of `checks` that the row
     fails, or 0. The outputs of a row with a problem mean nothing. The inputs in `left_as_nan` may hold
-    NaN in place of NULL, since a check fails for both.
+    NaN in place of NULL, since a check fails for both. `optional_cuts` is as in `PlannedProgram`.
     """
 
     inputs: dict[Column, str]
@@ -41,6 +42,7 @@ class Program:
     text_bytes: int
     tree_splits: int
     left_as_nan: frozenset[str]
+    optional_cuts: int
 
     def ctes(self, carried: str = "") -> str:
         """Returns every CTE, as if for one statement."""
@@ -81,8 +83,14 @@ def lower(
     inputs = {column: sql.text for column, sql in lowering.inputs.items()}
     text_bytes, tree_splits = sum(cte.text_bytes for cte in ctes), sum(cte.cost for cte in ctes)
     left_as_nan = frozenset(node.name for node in lowering.left_as_nan if isinstance(node, Input))
-    stages = _stages(ctes, dialect.budget)
-    return Program(inputs, stages, outputs, graph.checks, text_bytes, tree_splits, left_as_nan)
+    stages = _stages(ctes, dialect.budget, by_block="runs_by_row" in dialect.traits)
+    optional_cuts = len(stages) - 1 if len(_stages(ctes, dialect.budget)) == 1 else 0
+    return Program(inputs, stages, outputs, graph.checks, text_bytes, tree_splits, left_as_nan, optional_cuts)
+
+
+def fewest_stages(stages: Sequence[Stage], optional_cuts: int) -> Sequence[Stage]:
+    """Returns the stages as one if they are apart for speed alone, for a caller that writes no table."""
+    return [tuple(chain(*stages))] if len(stages) - optional_cuts == 1 else stages
 
 
 def staged(
@@ -116,8 +124,8 @@ def _with_trees_sized(graph: Graph, dialect: Dialect) -> tuple[Graph, set[Trees]
     return rewrite(graph, sized), in_arrays
 
 
-def _stages(ctes: Sequence[SizedCte], budget: Budget) -> tuple[Stage, ...]:
-    """Ends a statement where the next CTE would not fit, and if it can, where no array has to be stored."""
+def _stages(ctes: Sequence[SizedCte], budget: Budget, by_block: bool = False) -> tuple[Stage, ...]:
+    """Ends a statement where the next CTE would not fit, and if it can, where little has to be stored."""
     starts = [0]
     for end in range(1, len(ctes)):
         while (start := starts[-1]) < end and (
@@ -125,7 +133,9 @@ def _stages(ctes: Sequence[SizedCte], budget: Budget) -> tuple[Stage, ...]:
             or sum(cte.cost for cte in ctes[start : end + 1]) > budget.tree_splits
             or end - start >= budget.steps
         ):
-            narrow = (index for index in range(start, end) if not ctes[index].holds_array)
+            narrow = (index for index in range(start, end) if not ctes[index].costly_to_store)
             starts.append(max(narrow, default=end - 1) + 1)
+        if by_block and ctes[end].starts_block and starts[-1] < end:
+            starts.append(end)
     bounds = zip(starts, [*starts[1:], len(ctes)], strict=True)
     return tuple(tuple(sized.cte for sized in ctes[start:end]) for start, end in bounds)

@@ -7,7 +7,7 @@ from difflib import get_close_matches
 from insitu.errors import InsituError
 from insitu.sql.dialects import Dialect
 from insitu.sql.plan import PROBLEM, RESULT, Action, Cause, Guard, Plan
-from insitu.sql.program import staged
+from insitu.sql.program import fewest_stages, staged
 from insitu.sql.reading import Family, Reader
 
 # A row's cause of rejection, as `Cause.number`, or 0 for a row that is scored.
@@ -84,13 +84,21 @@ def rows(plan: Plan, table: TypedTable, kept: Sequence[str], tested: Sequence[Gu
 
 
 def apply(
-    plan: Plan, name: str, rows: str, carried: Sequence[str], dialect: Dialect, store: Callable[[str], str]
+    plan: Plan,
+    name: str,
+    rows: str,
+    carried: Sequence[str],
+    dialect: Dialect,
+    store: Callable[[str], str],
+    fills_table: bool = False,
 ) -> str:
     """Returns a WITH clause that runs one of the plan's programs over `rows`, and ends in `insitu_scored`."""
     program = plan.programs[name]
     listed = ", ".join([*carried, *program.source] or ["1 AS one"])
     source = f"{dialect('step_start')}SELECT {listed}\n  FROM ({rows}) AS insitu_rows"
-    stages = [(), *program.stages] if len(source) > program.room else program.stages
+    # A caller who only reads may have no right to store a stage.
+    stages = program.stages if fills_table else fewest_stages(program.stages, program.optional_cuts)
+    stages = [(), *stages] if len(source) > program.room else stages
     return staged(source, stages, "".join(f"{column}, " for column in carried), store)
 
 
@@ -117,6 +125,7 @@ def score(
     store: Callable[[str], str],
     further: Sequence[str] = (),
     in_order: bool = False,
+    fills_table: bool = False,
 ) -> str:
     """Selects every row's `keep` columns and outputs, then the `further` columns.
 
@@ -127,7 +136,9 @@ def score(
     in_order &= any(cte.order_by for stage in program.stages for cte in stage)
     kept = [table.find(name)[0] for name in keep] + ["ROW_NUMBER() OVER ()"] * in_order
     carried = [*(f"kept_{number}" for number in range(1, len(kept) + 1)), "insitu_guard"]
-    clause = apply(plan, "score", rows(plan, table, kept, guards(plan, table)), carried, dialect, store)
+    clause = apply(
+        plan, "score", rows(plan, table, kept, guards(plan, table)), carried, dialect, store, fills_table
+    )
     named = [f"{RESULT}.kept_{number} AS {dialect.identifier(name)}" for number, name in enumerate(keep, 1)]
     listed = ",\n  ".join([*named, *outputs(plan, dialect), *further])
     return f"{clause}\nSELECT\n  {listed}\nFROM {RESULT}" + f"\nORDER BY kept_{len(kept)}" * in_order

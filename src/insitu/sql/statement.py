@@ -7,10 +7,12 @@ from insitu.errors import TooLargeError
 from insitu.ir import Graph
 from insitu.sql.dialects import Dialect
 from insitu.sql.plan import PROBLEM, RESULT
-from insitu.sql.program import Program, lower, staged
+from insitu.sql.program import Program, fewest_stages, lower, staged
 from insitu.sql.reading import kind_reader
 from insitu.sql.scoring import TypedTable, refuse_repeated_names
 from insitu.sql.trees.sort_key import worth_sorting
+
+_FEW_TERMS = 80
 
 
 @dataclass(frozen=True)
@@ -23,15 +25,21 @@ class Select:
     last: str
     dialect: Dialect
 
+    @property
+    def settings(self) -> str:
+        """The statement to run first, or nothing. A small model gains by the compiling that it turns off."""
+        return self.dialect("before_scoring") if self.program.tree_splits > _FEW_TERMS else ""
+
     def as_one_statement(self) -> str:
         program = self.program
-        if len(program.stages) > 1:
+        stages = fewest_stages(program.stages, program.optional_cuts)
+        if len(stages) > 1:
             raise TooLargeError(
                 f"This model is {program.text_bytes:,} bytes of SQL with {program.tree_splits:,} splits and "
                 f"terms, too much for one {self.dialect.name} statement. Score it with `model.score` or with "
                 f"dbt (`insitu generate`), which run it as {len(program.stages)} statements."
             )
-        return self.statements("scored")[0][1]
+        return f"{staged(self.source, stages, self.carried, str)}\n{self.last}"
 
     def statements(self, prefix: str) -> list[tuple[str, str]]:
         """Returns a table's name and its SELECT for each statement. The last is the result, named `prefix`.
@@ -72,7 +80,7 @@ def select(
     if sorts := in_order and worth_sorting(graph, dialect):
         kept["input_order"] = "ROW_NUMBER() OVER ()"
     program = lower(graph, dialect, compact=compact, numbers_problems=False)
-    if not compact and len(program.stages) == 2:
+    if not compact and len(program.stages) == 2 and not program.optional_cuts:
         smaller = select(graph, relation, dialect, keep, compact=True, in_order=in_order, reads=reads)
         if len(smaller.program.stages) == 1:
             return smaller

@@ -97,7 +97,8 @@ class SizedCte:
     text_bytes: int
     cost: int
     columns: int
-    holds_array: bool
+    costly_to_store: bool
+    starts_block: bool
 
 
 class Steps:
@@ -114,7 +115,8 @@ class Steps:
         self._step_of: dict[str, int] = {}
         self._stored: dict[str, Sql] = {}
         self._shared: set[str] = set()
-        self._arrays: set[str] = set()
+        self._costly: set[str] = set()
+        self._blocks: list[int] = []
         self.after_sorting = 1
 
     def source_column(self, wanted: str) -> Sql:
@@ -143,14 +145,28 @@ class Steps:
     def store_array(self, sql: Sql, wanted: str, not_before: int) -> Sql:
         """Like `store`, for a column that is slow to write to a table between two statements."""
         stored = self.store(sql, wanted, "trees", not_before)
-        self._arrays.add(stored.text)
+        self._costly.add(stored.text)
         return stored
 
     def share(self, test: Sql, wanted: str) -> Sql | None:
         """A column for a test that trees repeat, or None once there are as many as a step should carry."""
         if len(self._shared) < _SHARED_TESTS:
             self._shared.add(test.text)
-        return self.store(test, wanted, "tests", self.after_sorting) if test.text in self._shared else None
+        if test.text not in self._shared:
+            return None
+        stored = self.store(test, wanted, "tests", self.block_start)
+        if self._blocks:
+            self._costly.add(stored.text)
+        return stored
+
+    @property
+    def block_start(self) -> int:
+        """The first step for trees and their shared tests."""
+        return max([self.after_sorting, *self._blocks])
+
+    def start_block(self, step: int) -> None:
+        """Shared tests are computed anew from this step on, so a statement can end cheaply before it."""
+        self._blocks.append(step)
 
     def sort_by(self, key: Sql) -> None:
         """Add a step that engines which gain by it sort, and that holds no columns of its own."""
@@ -188,7 +204,8 @@ class Steps:
             order_by = f"\n  {_SORT_COMMENT}\n  ORDER BY {step.order_by}" if step.order_by else ""
             cte = PlannedCte(names[index], head, body, order_by)
             text_bytes = len(cte.sql().encode(errors="replace"))
-            ctes.append(SizedCte(cte, text_bytes, step.cost, len(needed), bool(self._arrays & needed)))
+            is_costly = bool(self._costly & needed)
+            ctes.append(SizedCte(cte, text_bytes, step.cost, len(needed), is_costly, index in self._blocks))
             needed = set(carried).union(*(sql.reads for sql in [*columns.values(), step.order_by] if sql))
         return ctes[::-1]
 

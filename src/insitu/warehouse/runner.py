@@ -47,7 +47,7 @@ def store_scores(
     """Creates the table `into`. One that it replaces is dropped only once every row has been scored."""
     dialect = connection.dialect
     with _scoring(connection, table, locate) as store:
-        sql = score(plan, table, keep, store)
+        sql = score(plan, table, keep, store, fills_table=True)
         if replace:
             copy = dialect("create_table_as", into, f"SELECT * FROM {store(sql)}")
             connection.execute(dialect("drop_table", into), copy)

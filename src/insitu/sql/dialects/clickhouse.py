@@ -39,11 +39,19 @@ CLICKHOUSE = Dialect(
         inner_product="arrayDotProduct(CAST([{0}] AS Array(Float64)), [{1}])",
         unless_failed="[{0}, NULL][1 + ({1} != 0)]",
         # The fourth run of a query would compile its trees, which takes longer than scoring millions of rows.
-        before_scoring="SET short_circuit_function_evaluation = 'disable', compile_expressions = 0",
-        after_scoring="SET short_circuit_function_evaluation = DEFAULT, compile_expressions = DEFAULT",
+        # Merging the steps of a plan takes time by the square of their number.
+        before_scoring=(
+            "SET short_circuit_function_evaluation = 'disable', compile_expressions = 0, "
+            "query_plan_merge_expressions = 0"
+        ),
+        after_scoring=(
+            "SET short_circuit_function_evaluation = DEFAULT, compile_expressions = DEFAULT, "
+            "query_plan_merge_expressions = DEFAULT"
+        ),
         before_scoring_values=(
             "SELECT name, concat('''', value, '''') FROM system.settings "
-            "WHERE name IN ('short_circuit_function_evaluation', 'compile_expressions')"
+            "WHERE name IN ('short_circuit_function_evaluation', 'compile_expressions', "
+            "'query_plan_merge_expressions')"
         ),
         searched_text="ifNull({0}, '')",  # five times as fast as with a type that allows NULL
         read_boolean="toFloat64({0})",
@@ -110,7 +118,14 @@ CLICKHOUSE = Dialect(
     ),
     # max_query_size is 262,144 bytes and max_ast_elements 50,000. A query cannot raise either.
     # An array of numbers is one element.
-    budget=Budget(text_bytes=240_000, tree_splits=4_000, steps=80, columns=2_000, array_values_per_split=100),
+    budget=Budget(
+        text_bytes=240_000,
+        tree_splits=4_000,
+        steps=80,
+        columns=2_000,
+        array_values_per_split=100,
+        block_splits=2_000,
+    ),
     text_escapes=BACKSLASH_ESCAPES,
     name_escapes=(("\\", "\\\\"), ('"', '\\"')),
 )

@@ -91,10 +91,22 @@ POSTGRES = Dialect(
         term_position="COALESCE(CAST(CAST({2} AS JSONB) ->> insitu_item AS INTEGER), 0)",
     ),
     traits=frozenset(
-        {"adds_columns_together", "commits", "keeps_snapshots", "names_windows", "raises_out_of_range"}
+        {
+            "adds_columns_together",
+            "commits",
+            "keeps_snapshots",
+            "names_windows",
+            "raises_out_of_range",
+            "runs_by_row",
+        }
     ),
     # A row holds 8,160 bytes, so 1,000 doubles.
     budget=Budget(
-        text_bytes=100_000_000, tree_splits=500_000, steps=300, columns=1_000, inlined_selects=20_000
+        text_bytes=100_000_000,
+        tree_splits=500_000,
+        steps=300,
+        columns=1_000,
+        inlined_selects=20_000,
+        block_splits=8_000,
     ),
 )

@@ -30,6 +30,9 @@ class Budget:
     array_values_per_split: int = 4
     # With the trait `pays_per_split`, how many splits take as long as one step through arrays.
     splits_per_array_step: int = 10
+    # A large ensemble is scored in blocks of about this many splits. Each computes its own shared tests, so
+    # that no table between two statements holds those. 0 is for no blocks.
+    block_splits: int = 0
     # How many columns drift counts in one scan. A vectorised engine slows once they outgrow the CPU's cache.
     counted_columns: int = 250
 

@@ -224,6 +224,7 @@ TRAITS = {
     "joins_cheaply": "A statement may hold hundreds of joins, and a CTE that many read is computed once.",
     "packs_layers": "An inner product of lists is faster than its terms written out.",
     "computes_all_branches": "Every row computes every branch, so narrow branches are faster.",
+    "runs_by_row": "Each row passes all of a statement's trees, so they should fit the CPU's cache.",
     "clusters_rows": "Trees run faster when rows that take the same path are next to each other.",
 }
 

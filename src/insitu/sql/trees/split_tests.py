@@ -68,6 +68,10 @@ class SplitTests:
             self._written[split, left] = test
         return test
 
+    def forget(self) -> None:
+        """Makes `goes` ask for each shared test's column again."""
+        self._written.clear()
+
     def as_comparison(self, split: Split) -> tuple[Sql, Pivot]:
         """A number to compare with a pivot. It is NULL only in a row that fails a check."""
         index, _, missing_left = split

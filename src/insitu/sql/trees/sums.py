@@ -45,7 +45,8 @@ class TreeSums:
         """Each of these outputs' totals. The last additions stay expressions, so a CASE can skip them."""
         starts = [self._leaf(start) if self._node.trees else start for start in self._node.start]
         totals = [Sql(f"({literal(starts[output])})") for output in outputs]
-        groups, first_step = list(self._groups(outputs)), self._steps.after_sorting
+        groups, first_step = list(self._groups(outputs)), self._steps.block_start
+        block_ends = self._block_ends(groups)
         for number, group in enumerate(groups, 1):
             if self._in_arrays:
                 terms = self._through_arrays(group, outputs, first_step)
@@ -58,7 +59,24 @@ class TreeSums:
                 # The next trees start beside these sums, so few columns are alive at a time. Arrays start
                 # after them, which leaves a place to end a statement.
                 first_step = self._steps.after(totals) - (not self._in_arrays)
+            if number in block_ends:
+                first_step = self._steps.after(totals)
+                self._steps.start_block(first_step)
+                self._tests.forget()
         return totals
+
+    def _block_ends(self, groups: Sequence[Sequence[Tree]]) -> set[int]:
+        """Returns the groups, from 1, after which a new block starts."""
+        budget, sizes = self._dialect.budget, [sum(tree.splits for tree in group) for group in groups]
+        if not budget.block_splits or self._in_arrays or sum(sizes) <= 2 * budget.block_splits:
+            return set()
+        ends, filled = set(), 0
+        for before, size in enumerate(sizes):
+            if filled and filled + size > budget.block_splits:
+                ends.add(before)
+                filled = 0
+            filled += size
+        return ends
 
     def _groups(self, outputs: Sequence[int]) -> Iterator[list[Tree]]:
         most = _FLOAT32_TREES_PER_SUM if self._node.float32 else _TREES_PER_SUM

@@ -46,7 +46,7 @@ SELECT *, {{ plan.hashed | join(plan.settings.key_names) ~ ' AS insitu_hash,' if
 {% macro insitu_apply(plan, name, carried, table=none, alone=false) %}
     {% do insitu_cleans_up() %}
     {% set program, stores = plan.programs[name], insitu_running() and (alone or insitu_builds_a_table()) %}
-    {% if insitu_running() and not stores and model.resource_type == 'model' and program.stages[1:] %}
+    {% if insitu_running() and not stores and model.resource_type == 'model' and program.stages[1 + (program.optional_cuts or 0):] %}
         {% do insitu_fail(plan.settings.name ~ ' is too big for one ' ~ target.type ~ ' statement, so ' ~ model.name
             ~ ' is built in stages and cannot be a view or ephemeral. Materialize it as a table.') %}
     {% endif %}
