@@ -78,7 +78,7 @@ test-hosted: dbt2 | $(BIN)/uv
 	for name in hosted fakesnow bqemulator; do $(BIN)/uv venv --quiet --allow-existing .venv/$$name; done
 	$(BIN)/uv pip install --quiet --python .venv/hosted --group dev zetasql pyspark \
 		--editable '.[duckdb,snowflake,bigquery,redshift,databricks]'
-	$(BIN)/uv pip install --quiet --python .venv/fakesnow 'fakesnow[server]' 'snowflake-connector-python<5'
+	$(BIN)/uv pip install --quiet --python .venv/fakesnow 'fakesnow[server]' numpy 'snowflake-connector-python<5'
 	$(BIN)/uv pip install --quiet --python .venv/bqemulator bqemulator numpy duckdb==1.5.5 duckdb-extension-spatial==1.5.5
 	.venv/hosted/bin/pytest --engines bigquery -k bigquery $(ARGS)
 	.venv/hosted/bin/pytest --hosted --engines snowflake tests/hosted tests/engines/test_targets.py $(ARGS)

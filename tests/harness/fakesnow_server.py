@@ -3,13 +3,16 @@ environment, with the arguments of the `fakesnow` program.
 """
 
 import re
+import runpy
 import sys
+from pathlib import Path
 
 from fakesnow import cli, macros
 from fakesnow.cursor import FakeSnowflakeCursor
 from snowflake.connector.errors import ProgrammingError
 from sqlglot import exp
 
+UDFS = runpy.run_path(str(Path(__file__).with_name("snowflake_udfs.py")))
 # By the names that they have once translated to DuckDB's SQL.
 FUNCTIONS = {
     "m_d5_number_upper64(x)": "('0x' || md5(x)[:16])::UBIGINT",
@@ -20,6 +23,8 @@ FUNCTIONS = {
 REWRITES = {
     # dbt names its temporary tables in full, which DuckDB refuses.
     r"(?i)\b(create\s+or\s+replace)\s+(scoped\s+)?temporary\b": r"\1",
+    # A function that Python gives to DuckDB is in no schema.
+    r'("?\w+"?\.){2}(?=SNOWPARK_TEMP_FUNCTION)': "",
     # Snowpark reads the columns of a VALUES by their positions.
     r'\$(\d+)(?= AS ")': r"COLUMN\1",
 }
@@ -51,6 +56,9 @@ def execute(cursor, command, *arguments, original=FakeSnowflakeCursor.execute, *
     for pattern, replacement in REWRITES.items():
         command = re.sub(pattern, replacement, command)
     try:
+        if statement := UDFS["CREATE_FUNCTION"].search(command):
+            UDFS["create_function"](cursor._duck_conn, statement)
+            command = "SELECT 'created'"
         return original(cursor, command, *arguments, **named)
     except ProgrammingError:
         raise

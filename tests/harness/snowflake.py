@@ -18,9 +18,13 @@ _PROCEDURE = re.compile(
     r"\s+HANDLER = 'main'\s+EXECUTE AS CALLER\s+AS\s+\$\$(?P<body>.*?)\$\$\s+CALL",
     re.DOTALL,
 )
+_UDFS = str(Path(__file__).with_name("snowflake_udfs.py"))
 _CALL = """
+import runpy
 from snowflake.snowpark import Session
-main(Session.builder.configs({login!r}).create())
+session = Session.builder.configs({login!r}).create()
+runpy.run_path({udfs!r})["serve_stage_and_packages"](session)
+main(session)
 """
 
 
@@ -48,7 +52,9 @@ class Snowflake(Engine):
         def calling(cursor, command, *arguments, **named):
             if procedure := _PROCEDURE.search(command):
                 self.procedures.append(procedure)
-                script = procedure["body"] + _CALL.format(login={**self.login, "schema": "PUBLIC"})
+                script = procedure["body"] + _CALL.format(
+                    login={**self.login, "schema": "PUBLIC"}, udfs=_UDFS
+                )
                 self.python.run(script, procedure["packages"].split("', '"), procedure["python"])
                 command = "SELECT 'OK'"
             return execute(cursor, command, *arguments, **named)

@@ -3,7 +3,13 @@
 import pytest
 
 from tests.harness.databricks import CLUSTER
-from tests.hosted.sales import SCORING, assert_scores_as_the_library_does, write_sales
+from tests.hosted.sales import (
+    OWN_CLASS,
+    SCORING,
+    assert_native_scores_as_the_library_does,
+    assert_scores_as_the_library_does,
+    write_sales,
+)
 
 pytestmark = pytest.mark.hosted
 
@@ -34,7 +40,11 @@ def test_a_cluster_trains_with_no_setting_and_gains_no_library(project, databric
 
 
 def test_serverless_compute_trains_and_scores_in_python(project, databricks):
-    write_sales(project, "config: {submission_method: serverless_cluster}", "runtime: python")
+    write_sales(project, "config: {submission_method: serverless_cluster}", "runtime: python", OWN_CLASS)
     project.dbt("run", *SCORING)
     assert_scores_as_the_library_does(project)
     assert [(job["libraries"], "existing_cluster_id" in job) for job in databricks.jobs] == [([], False)] * 2
+
+
+def test_the_native_runtime_scores_on_the_executors(project):
+    assert_native_scores_as_the_library_does(project, "config: {submission_method: serverless_cluster}")

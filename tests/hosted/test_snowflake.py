@@ -3,7 +3,13 @@
 import pytest
 
 from tests.hosted.demo import live_the_demo, write_demo
-from tests.hosted.sales import SCORING, assert_scores_as_the_library_does, write_sales
+from tests.hosted.sales import (
+    OWN_CLASS,
+    SCORING,
+    assert_native_scores_as_the_library_does,
+    assert_scores_as_the_library_does,
+    write_sales,
+)
 
 pytestmark = [pytest.mark.hosted, pytest.mark.engines("snowflake")]
 
@@ -25,9 +31,13 @@ def test_a_failure_in_the_procedure_is_recorded_and_shown_without_a_traceback(pr
     assert project.table("sales__events")["event"].to_pylist() == ["training_failed"]
 
 
-def test_the_python_runtime_scores_in_a_procedure(project):
-    write_sales(project, model="runtime: python").dbt("run", *SCORING)
+def test_the_python_runtime_scores_in_a_udf(project):
+    write_sales(project, model="runtime: python", code=OWN_CLASS).dbt("run", *SCORING)
     assert_scores_as_the_library_does(project)
+
+
+def test_the_native_runtime_scores_in_a_udf(project):
+    assert_native_scores_as_the_library_does(project)
 
 
 def test_the_demo(project, duck, new_project):

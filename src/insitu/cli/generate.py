@@ -11,6 +11,7 @@ from insitu.integrations.dbt.project import Project
 from insitu.integrations.dbt.target.run_dbt import DbtOptions
 from insitu.integrations.sqlmesh.generate import sqlmesh_changes
 from insitu.integrations.writer import Changes, apply_changes
+from insitu.scoring.runtimes.native import NATIVE_ADVICE, would_pay
 from insitu.sql.dialects import DIALECTS
 
 _NEXT = {"dbt": "dbt build", "sqlmesh": "sqlmesh plan"}
@@ -69,7 +70,9 @@ def _size(project: Project, name: str, options: DbtOptions) -> dict[str, Any]:
                 program.text_bytes / budget.text_bytes, program.tree_splits / budget.tree_splits
             ),
         }
-    return {"version": project.file_model(name).version, "engines": engines}
+    model, runtime = project.file_model(name), project.model_config(name).runtime
+    native = [engine for engine in engines if would_pay(model, DIALECTS[engine], runtime)]
+    return {"version": model.version, "engines": engines, "native_would_pay": native}
 
 
 def _print_summaries(models: dict[str, Any]) -> None:
@@ -81,6 +84,8 @@ def _print_summaries(models: dict[str, Any]) -> None:
         statements = f"statements: {', '.join(split)}" if split else "one statement on every engine"
         kilobytes = min(size["text_bytes"] for size in engines.values()) / 1000
         click.echo(f"{name}: version {model['version']}, {kilobytes:,.0f} kB of SQL, {fit}; {statements}")
+        if native := model["native_would_pay"]:
+            click.echo(f"  On {', '.join(native)}, {NATIVE_ADVICE}")
 
 
 def _print_budgets(models: dict[str, Any]) -> None:

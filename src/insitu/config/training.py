@@ -251,8 +251,8 @@ class RegistryKeys(Section):
     ] = Promote()
     positive: bool | int | float | str | None = None
     """Of two classes, the one that `probability`, precision and recall are about."""
-    runtime: Literal["sql", "python"] = "sql"
-    """`python` scores in a dbt Python model, for an estimator that SQL cannot express."""
+    runtime: Literal["sql", "native", "python"] = "sql"
+    """`native` scores a large tree ensemble with a compiled loop, and `python` what SQL cannot express."""
     trusted_types: Names = ()
     """With `runtime: python`: further types that a stored estimator may hold, as `package.module.Class`."""
     shadow: Annotated[bool | str, Field(union_mode="left_to_right")] = False
@@ -260,11 +260,14 @@ class RegistryKeys(Section):
 
     @model_validator(mode="after")
     def _registry_keys_agree(self) -> Self:
-        given = self.model_fields_set & {"promote", "runtime", "shadow", "trusted_types"}
+        given = self.model_fields_set & {"promote", "shadow", "trusted_types"}
+        given |= {"runtime: python"} if self.runtime == "python" else set()
         if getattr(self, "file", None) and given:
             raise ValueError(f"`{min(given)}` is for a model in the registry, so it cannot go with `file`")
         if self.promote.best and not (self.train and self.train.target):
             raise ValueError("`promote: {best: ...}` needs `train` with a `target`, to measure versions on")
+        if self.runtime == "native" and getattr(self, "materialized", None) == "view":
+            raise ValueError("`runtime: native` scores only when dbt runs, so the model cannot be a view")
         if self.runtime == "python" and getattr(self, "reasons", None):
             raise ValueError("`reasons` are computed in SQL, so they cannot go with `runtime: python`")
         if self.runtime == "python" and self.train and self.train.target[1:]:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
 
@@ -106,27 +106,33 @@ class Model:
         *,
         replace: bool = False,
         dialect: str | None = None,
+        runtime: Literal["sql", "native"] = "sql",
     ) -> Any:
         """Scores `table` inside the engine, in as many statements as the model's size takes.
 
         The `keep` columns and the outputs go into the new table `into`, or come back as an Arrow table if it
         is left out. A rejected row has NULL outputs. `replace` allows `into` to exist already. `connection`
         is a DuckDB or DB-API connection, a SparkSession or a clickhouse-connect client, and `dialect` names
-        its engine where the driver does not tell.
+        its engine where the driver does not tell. With `runtime="native"`, a library's compiled loop adds up
+        the trees, on DuckDB or Spark.
         """
+        from insitu.model.native import runtime_for
         from insitu.warehouse.drivers import as_connection
 
         opened = as_connection(connection, dialect)
         engine = opened.dialect
-        rows = input_table(opened, relation_sql(table, engine), table)
-        plan = core_plan(self.graph, self.profile, self.version, engine)
-        if into is None:
-            return fetch_scores(opened, plan, rows, _names(keep))
-        if (target := relation_sql(into, engine)).lower() == rows.relation.lower():
+        source, target = relation_sql(table, engine), "" if into is None else relation_sql(into, engine)
+        if target.lower() == source.lower():
             raise InsituError(
                 f"The scores would replace {table}, which they are made from. Choose another `into`."
             )
-        store_scores(opened, plan, rows, _names(keep), partial(beside, into, dialect=engine), target, replace)
+        with runtime_for(runtime, self.graph, opened) as (part, query):
+            rows = input_table(opened, source, table)
+            plan = core_plan(self.graph, self.profile, self.version, engine, part)
+            if into is None:
+                return fetch_scores(opened, plan, rows, _names(keep), select=query)
+            locate = partial(beside, into, dialect=engine)
+            store_scores(opened, plan, rows, _names(keep), locate, target, replace, query)
         return None
 
     def _select(

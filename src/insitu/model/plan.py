@@ -28,10 +28,15 @@ from insitu.sql.program import RESERVED_BYTES, Program, lower
 from insitu.sql.reading import Family, unparsed_reader
 
 
-def core_plan(graph: Graph, profile: Profile | None, version: str, dialect: Dialect) -> Plan:
-    """Returns a plan with the program `score`, whose only guards are those against text that is no number."""
+def core_plan(
+    graph: Graph, profile: Profile | None, version: str, dialect: Dialect, part: Graph | None = None
+) -> Plan:
+    """Returns a plan with the program `score`, whose only guards are those against text that is no number.
+
+    With `part`, the program computes only that part of the graph.
+    """
     names, readers = input_readers(graph, profile, dialect)
-    inputs = planned_inputs(graph, names)
+    inputs, graph = planned_inputs(graph, names), part or graph
     numeric = [each for each in inputs if each.kind in ("number", "boolean")]
     readers |= {f"unparsed {each.reader}": unparsed_reader(readers[each.reader], dialect) for each in numeric}
     guards = [

@@ -91,7 +91,7 @@ def _measure(tables: ModelTables, wanted: Backtest, plan: Plan) -> list[Row]:
 def _plans(tables: ModelTables, wanted: str) -> Iterator[Plan]:
     """Yields the version's plan, and then that of the model from before its refit, if it had one."""
     config, name = tables.config, tables.name
-    if config.runtime != "sql":
+    if config.runtime == "python":
         raise ConfigError(
             f"A backtest scores in SQL, and {name} has `runtime: python`. Try `insitu compare`."
         )
@@ -99,9 +99,11 @@ def _plans(tables: ModelTables, wanted: str) -> Iterator[Plan]:
         version = registry.history().find(wanted)
         for each in dict.fromkeys([version.version, registry.measured_version(version.version)]):
             model = load_scorer(registry, replace(version, version=each), serving_of(config))
-            yield served_plan(tables.warehouse, tables.project, name, model)
+            yield served_plan(tables.warehouse, tables.project, name, model, in_sql=True)
     elif wanted == "champion" or str(tables.champion).startswith(wanted):
-        yield served_plan(tables.warehouse, tables.project, name, tables.project.file_model(name))
+        yield served_plan(
+            tables.warehouse, tables.project, name, tables.project.file_model(name), in_sql=True
+        )
     else:
         raise ConfigError(
             f"{name} has only the version in {config.file}, {tables.champion}. "

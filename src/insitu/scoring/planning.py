@@ -17,9 +17,11 @@ from insitu.sql.plan import Plan, PlannedProgram
 from insitu.sql.program import lower
 
 
-def plan_model(model: Model, dialect: Dialect, reasons: Reasons | None = None) -> Plan:
-    """`reasons` is the model's setting of that name."""
-    plan = core_plan(model.graph, model.profile, model.version, dialect)
+def plan_model(
+    model: Model, dialect: Dialect, reasons: Reasons | None = None, core: Plan | None = None
+) -> Plan:
+    """`reasons` is the model's setting of that name. `core` is the plan to complete, if not the usual one."""
+    plan = core or core_plan(model.graph, model.profile, model.version, dialect)
 
     def planned(graph: Graph) -> PlannedProgram:
         return planned_program(lower(graph, dialect), graph, plan.inputs, dialect)

@@ -11,6 +11,7 @@ from insitu.registry.records import ColumnMeaning, Metric, Version
 from insitu.registry.store import Entry, FittedRecord, Registry
 from insitu.registry.tables import now
 from insitu.scoring.runtimes.interface import RealRows
+from insitu.scoring.runtimes.native import would_pay
 from insitu.training.definitions import FeatureTables, feature_definitions
 from insitu.training.input_table import InputTable, as_frame
 from insitu.training.labels import choose_classes, keep_cluster_numbers, precedent_of
@@ -121,6 +122,9 @@ def adopt(
     # It may have been trained on the rows that are held out here, so no contest would be fair.
     unfair = PromotionDecision(False, "`best` judges only versions that are trained in this target")
     outcome = register(registry, model, entry, policy, lambda _: unfair)
+    outcome = replace(
+        outcome, native_would_pay=would_pay(model, registry.connection.dialect, serving.runtime)
+    )
     if promoting and not outcome.champion:
         promote(registry, version, version.note)
         return replace(outcome, champion=True, reason="--promote asked for it")

@@ -16,15 +16,15 @@ from insitu.errors import InsituError
 from insitu.model.project_code import ProjectCode
 from insitu.registry.records import Run
 from insitu.registry.store import Registry
-from insitu.scoring.runtimes.python import PythonRuntime
 from insitu.sql.dialects import find_dialect
+from insitu.training.computing import computed_frame
 from insitu.training.estimator import Code
 from insitu.training.input_table import InputTable
 from insitu.training.provenance import ACTOR_VARIABLES, COMMIT_VARIABLES, this_run
-from insitu.training.settings import Serving, TrainingSettings
+from insitu.training.settings import TrainingSettings
 from insitu.training.train import train
 from insitu.training.upkeep import bring_up_to_date
-from insitu.warehouse.sessions import Session, open_session
+from insitu.warehouse.sessions import open_session
 
 Job = Mapping[str, Any]
 
@@ -32,9 +32,11 @@ Job = Mapping[str, Any]
 def run_job(session: Any, job: Job) -> Any:
     """Returns the node's rows, as the kind of data frame that the session's adapter stores."""
     connection = open_session(session, find_dialect(job["engine"]))
+    if job["file"]:
+        return computed_frame(connection, None, job)
     registry = Registry(job["name"], connection, job["relations"], _run(job), _project_code(job))
     if job["task"] == "compute":
-        return _compute(connection, registry, job)
+        return computed_frame(connection, registry, job)
     try:
         outcome, message = _train(registry, job)
     except Exception as error:  # It is recorded, and dbt shows it without a traceback.
@@ -65,12 +67,6 @@ def _train(registry: Registry, job: Job) -> tuple[str, str]:
         only_if_due=job["task"] != "demanded",
     )
     return "trained" if outcome else "not due", "\n".join(map(str, filter(None, [*updates, outcome])))
-
-
-def _compute(connection: Session, registry: Registry, job: Job) -> Any:
-    """Returns the library's answers for the rows that `job["queries"]` selects for each version."""
-    runtime = PythonRuntime(Serving(**json.loads(job["settings"])))
-    return connection.frame(*runtime.compute(registry, job["queries"], connection.batches))
 
 
 def _code(job: Job, estimator: str | None) -> Code:

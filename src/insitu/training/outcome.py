@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from insitu.registry.figures import Figure
+from insitu.scoring.runtimes.native import NATIVE_ADVICE
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Outcome:
     groups: str | None = None
     searches: list[str] = field(default_factory=list)
     refused_rows: int = 0
+    native_would_pay: bool = False
 
     def __str__(self) -> str:
         added = "Registered" if self.new else "The same model is registered already, as"
@@ -49,6 +51,7 @@ class Outcome:
                 f"It refuses {self.refused_rows:,} held-out rows, for NULLs or new levels. "
                 "Its figures leave them out."
             )
+        lines += [f"On this engine, {NATIVE_ADVICE}"] * self.native_would_pay
         return "\n".join([*self.searches, *lines, role])
 
 

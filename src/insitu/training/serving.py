@@ -55,7 +55,8 @@ def make_servable(registry: Registry, version: Version, serving: Serving) -> boo
 
 def plan_settings(serving: Serving) -> dict[str, Any]:
     """Returns what the manifest of an up-to-date plan holds, as JSON with sorted keys."""
-    return {"revision": REVISION, "parts": PARTS, "reasons": serving.reasons}
+    native = {"runtime": "native"} if serving.runtime == "native" else {}
+    return {"revision": REVISION, "parts": PARTS, "reasons": serving.reasons, **native}
 
 
 def _plan_artifact(plan: Plan, serving: Serving) -> Artifact:

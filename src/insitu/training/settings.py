@@ -77,6 +77,11 @@ class Serving:
     shadow: str | None = None
     threshold: Threshold | None = None
 
+    @property
+    def recorded_runtime(self) -> str:
+        """Returns the runtime that a new version is recorded with. `native` stores what `sql` does."""
+        return "sql" if self.runtime == "native" else self.runtime
+
     def __post_init__(self) -> None:
         if isinstance(self.threshold, dict):  # It was read from JSON.
             object.__setattr__(self, "threshold", Threshold(**self.threshold))

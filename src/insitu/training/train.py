@@ -16,6 +16,7 @@ from insitu.registry.store import BeforeRefit, Entry, Registry
 from insitu.registry.tables import now
 from insitu.scoring.runtimes import runtime_named
 from insitu.scoring.runtimes.interface import Package, RealRows
+from insitu.scoring.runtimes.native import would_pay
 from insitu.training.alarms import standing_alarm
 from insitu.training.choice.leaderboard import Leaderboard
 from insitu.training.clusters import cluster_summaries, described_clusters
@@ -100,6 +101,7 @@ def train(
         if leaderboard
         else search_summaries(parameters) + cluster_summaries(parameters),
         refused_rows=on_holdout.refused,
+        native_would_pay=would_pay(model, registry.connection.dialect, settings.serving.runtime),
     )
 
 
@@ -139,7 +141,7 @@ def _new_version(
     version = registry.describe(
         model,
         origin="trained",
-        runtime=serving.runtime,
+        runtime=serving.recorded_runtime,
         features=rows.features,
         target_columns=list(recipe.target),
         parameters=fit.parameters | described_clusters(model, rows, recipe),
@@ -180,7 +182,7 @@ def _code_fingerprint(code: Code, settings: TrainingSettings, trainer: Trainer) 
     parts = [
         code.without_comments,
         asdict(settings.recipe),
-        serving.runtime,
+        serving.recorded_runtime,
         serving.positive,
         trainer.parameters,
     ]

@@ -36,11 +36,11 @@ class DbApiConnection:
         self.raw, self.dialect = raw, dialect
 
     def execute(self, *statements: str) -> None:
-        with self._explained():
+        with self.explained():
             self._execute(statements)
 
     def fetch(self, sql: str) -> pa.Table:
-        with self._explained():
+        with self.explained():
             return self._fetch(sql)
 
     def _execute(self, statements: tuple[str, ...]) -> None:
@@ -66,7 +66,7 @@ class DbApiConnection:
         self.raw.commit()
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def explained(self) -> Iterator[None]:
         try:
             yield
         except Exception as error:  # Every driver has its own family of errors.

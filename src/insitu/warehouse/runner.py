@@ -29,10 +29,14 @@ def fetch_scores(
     table: TypedTable,
     keep: Sequence[str] = (),
     locate: Locate = str,
+    select: Callable[..., str] = score,
 ) -> "pa.Table":
-    """Returns every row's `keep` columns and outputs, which are NULL for a rejected row."""
+    """Returns every row's `keep` columns and outputs, which are NULL for a rejected row.
+
+    `select` writes the query, as `sql.scoring.score` does.
+    """
     with _scoring(connection, table, locate) as store:
-        return connection.fetch(score(plan, table, keep, store, in_order=True))
+        return connection.fetch(select(plan, table, keep, store, in_order=True))
 
 
 def store_scores(
@@ -43,11 +47,12 @@ def store_scores(
     locate: Locate,
     into: str,
     replace: bool,
+    select: Callable[..., str] = score,
 ) -> None:
     """Creates the table `into`. One that it replaces is dropped only once every row has been scored."""
     dialect = connection.dialect
     with _scoring(connection, table, locate) as store:
-        sql = score(plan, table, keep, store, fills_table=True)
+        sql = select(plan, table, keep, store, fills_table=True)
         if replace:
             copy = dialect("create_table_as", into, f"SELECT * FROM {store(sql)}")
             connection.execute(dialect("drop_table", into), copy)

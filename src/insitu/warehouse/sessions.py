@@ -11,8 +11,7 @@ import pyarrow as pa
 
 from insitu.errors import WarehouseError
 from insitu.sql.dialects import Dialect
-
-BATCH_ROWS = 100_000
+from insitu.warehouse.mapping import BATCH_ROWS
 
 
 class Session:
@@ -49,10 +48,6 @@ class DuckDBSession(Session):
 
     def fetch(self, sql: str) -> pa.Table:
         return pa.table(self.session.sql(sql).arrow())
-
-    def batches(self, sql: str) -> Iterator[pa.Table]:
-        for batch in pa.RecordBatchReader.from_stream(self.session.sql(sql).arrow(BATCH_ROWS)):
-            yield pa.Table.from_batches([batch])
 
     def frame(self, schema: pa.Schema, batches: Iterator[pa.Table]) -> Any:
         return _whole(schema, batches)

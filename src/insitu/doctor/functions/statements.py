@@ -41,6 +41,8 @@ def steps(dialect: Dialect, load: Load) -> Iterator[Case]:
     rows = load({"v0": [1.5, 2.0]})
     yield for_each_row("either", rows, dialect("either", "id = 0", "v0", "(-v0)"), [1.5, -2.0])
     yield for_each_row("unless_failed", rows, dialect("unless_failed", "v0", "id"), [1.5, None])
+    if present := dialect("fail_if_null", "v0", "'missing'"):
+        yield for_each_row("fail_if_null", rows, present, [1.5, 2.0])
 
     # Were each step copied into the next, this would take 2^30 additions to plan.
     ending = f"{dialect('from_fence')} {dialect('fence')}"

@@ -39,8 +39,7 @@ def _engine_files(project: Project, engine: Dialect) -> Files:
         files |= feature_files(name, table, project, dialect)
     for name, config in project.config.models.items():
         files |= scoring_files(name, config, project, dialect)
-        if not config.file:
-            files |= registry_files(name, config, project, dialect)
+        files |= registry_files(name, config, project, dialect)
         files |= monitoring_files(name, config, project, dialect)
         files |= upkeep_files(name, config, project, dialect, files)
     for name, forecast in project.config.forecasts.items():

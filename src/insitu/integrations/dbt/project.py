@@ -83,11 +83,13 @@ class Project:
     def file_plan(self, name: str, dialect: "Dialect") -> "Plan":
         """Returns that model's plan for one engine."""
         from insitu.scoring.planning import plan_model
+        from insitu.scoring.runtimes.native import native_plan
 
         if (name, dialect.name) not in self._plans:
             model, config = self.file_model(name), self.model_config(name)
+            planned = native_plan if config.runtime == "native" else plan_model
             try:
-                self._plans[name, dialect.name] = plan_model(model, dialect, config.reasons)
+                self._plans[name, dialect.name] = planned(model, dialect, config.reasons)
             except InsituError as error:
                 raise self.error(("models", name, "file"), str(error)) from None
         return self._plans[name, dialect.name]

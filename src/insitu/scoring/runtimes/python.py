@@ -1,17 +1,13 @@
 """`runtime: python`, for a model that SQL cannot express."""
 
-from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from itertools import chain
 from typing import TYPE_CHECKING
-
-import pyarrow as pa
 
 from insitu.errors import InsituError
 from insitu.model.relabel import Labels
 from insitu.registry.artifacts import ESTIMATOR, MODEL, Artifact
 from insitu.registry.store import Registry
-from insitu.scoring.runtimes.computed import computed_batches, computed_schema, lookup_plan
+from insitu.scoring.runtimes.computed import lookup_plan
 from insitu.scoring.runtimes.interface import FittedEstimator, Package, RealRows, RuntimeSettings
 from insitu.sql.dialects import Dialect
 from insitu.sql.plan import Plan
@@ -60,15 +56,6 @@ class PythonRuntime:
         _model_class().load(
             package.model.version, package.artifacts, self.settings.trusted_types, registry.code
         )
-
-    def compute(
-        self, registry: Registry, queries: Mapping[str, str], read: Callable[[str], Iterator[pa.Table]]
-    ) -> tuple[pa.Schema, Iterator[pa.Table]]:
-        """Returns the rows of `<name>__computed`. `read` runs the query of each version's inputs."""
-        models = [self.load(registry, version) for version in queries]
-        schema = computed_schema(models)
-        batches = (computed_batches(model, read(queries[model.version]), schema) for model in models)
-        return schema, chain.from_iterable(batches)
 
 
 def _model_class() -> type["PythonModel"]:

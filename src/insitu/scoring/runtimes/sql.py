@@ -59,5 +59,8 @@ class SqlRuntime:
         if not (rows and rows.as_fitted) and (
             probes := probe_rows(package.model, registry.connection.dialect)
         ):
-            check_in_warehouse(registry, package, RealRows(probes))
-        return check_in_warehouse(registry, package, rows) if rows else None
+            self.check_rows(registry, package, RealRows(probes))
+        return self.check_rows(registry, package, rows) if rows else None
+
+    def check_rows(self, registry: Registry, package: Package[Model], rows: RealRows) -> int:
+        return check_in_warehouse(registry, package, rows)

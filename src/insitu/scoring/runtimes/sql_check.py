@@ -1,5 +1,6 @@
 """Runs a model's SQL in the warehouse, and compares it with the library before the model is registered."""
 
+from collections.abc import Callable
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -20,8 +21,13 @@ from insitu.warehouse.runner import fetch_scores, input_table
 CHECKED_ROWS = 5_000
 _PROBE_CELLS = 600
 
+Finish = Callable[[pa.Table, pa.Table], dict[str, Values]]
+"""Gives a model's outputs from its inputs and from what a plan has computed, where that is only a part."""
 
-def check_in_warehouse(registry: Registry, package: Package[Model], rows: RealRows) -> int:
+
+def check_in_warehouse(
+    registry: Registry, package: Package[Model], rows: RealRows, finish: Finish | None = None
+) -> int:
     """Scores some rows with the plan that will be stored. Returns their number, once all of them match.
 
     The inputs come back beside the outputs, so both sides see the same rows. The library gets them as they
@@ -50,10 +56,15 @@ def check_in_warehouse(registry: Registry, package: Package[Model], rows: RealRo
     if not result.num_rows:
         return 0
     inputs = result.select(range(len(copies))).rename_columns([each.name for each in plan.inputs])
-    actual = {
-        output.name: np.array(column.to_pylist(), dtype=object)
-        for output, column in zip(model.outputs, result.columns[len(copies) :], strict=True)
-    }
+    inputs = inputs if rows.as_fitted else _with_times(model, inputs)
+    computed = result.select(range(len(copies), result.num_columns))
+    if finish:
+        actual = finish(inputs, computed)
+    else:
+        actual = {
+            output.name: np.array(column.to_pylist(), dtype=object)
+            for output, column in zip(model.outputs, computed.columns, strict=True)
+        }
     expected, source = _expected(model, inputs, rows)
     check = compare(expected, actual, model.tolerance, (source, connection.dialect.name))
     if not check.ok:
@@ -89,12 +100,17 @@ def _cell(value: Any, column: Column, dialect: Dialect) -> str:
     return f"{typed} AS {dialect.identifier(column.name)}"
 
 
-def _expected(model: Model, inputs: pa.Table, rows: RealRows) -> tuple[dict[str, Values], str]:
-    """Refused rows are kept from the library, since one unknown category makes XGBoost refuse them all."""
+def _with_times(model: Model, inputs: pa.Table) -> pa.Table:
+    """A plan reads a time as its microseconds."""
     for place, column in enumerate(model.inputs):
-        if column.kind == "time" and not rows.as_fitted:  # The plan has read it as microseconds.
+        if column.kind == "time":
             times = inputs[place].cast(pa.int64(), safe=False).cast(pa.timestamp("us"))
             inputs = inputs.set_column(place, column.name, times)
+    return inputs
+
+
+def _expected(model: Model, inputs: pa.Table, rows: RealRows) -> tuple[dict[str, Values], str]:
+    """Refused rows are kept from the library, since one unknown category makes XGBoost refuse them all."""
     expected, source = model.predict(inputs), "the model"
     if rows.as_fitted and (accepted := scored_rows(model.outputs, expected)).any():
         answers, source = model.expected(rows.as_fitted(inputs.filter(accepted)))

@@ -17,6 +17,7 @@ DUCKDB = Dialect(
         integer_element="CAST('[{0}]' AS INTEGER[])[{1}]",
         inner_product="LIST_INNER_PRODUCT([{0}], CAST('[{1}]' AS DOUBLE[]))",
         above_filters="UNNEST([{0}])",
+        fail_if_null="COALESCE({0}, ERROR({1}))",
         hash_row="CAST(HASH({0}) >> 1 AS BIGINT)",
         # dbt 2 calls a timestamp `datetime` with or without a zone, and a 4-byte float `double`.
         describe="DESCRIBE SELECT * FROM {0}",

@@ -33,6 +33,8 @@ SNOWFLAKE = Dialect(
         ),
         # A quotient of integers is rounded to six decimals, so take the remainder away first.
         divide_integers="CAST(({0} - MOD({0}, NULLIF({1}, 0))) / NULLIF({1}, 0) AS BIGINT)",
+        # The error quotes the text that is no number.
+        fail_if_null="CAST(COALESCE(CAST({0} AS VARCHAR), {1}) AS DOUBLE)",
         bit_and="BITAND({0}, {1})",
         hash_text="BITSHIFTRIGHT(MD5_NUMBER_UPPER64({0}), 32)",
         element="CAST(GET(ARRAY_CONSTRUCT({0}), CAST({1} - 1 AS INTEGER)) AS DOUBLE)",

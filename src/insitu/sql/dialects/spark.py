@@ -29,6 +29,7 @@ SPARK = Dialect(
         behind_filter_fence="IF(insitu_once = 0, {0}, NULL)",
         # Java would read 5d, 2f and hexadecimal as numbers.
         parse_number="CASE WHEN {0} NOT RLIKE '[dfx]' THEN TRY_CAST({0} AS DOUBLE) END",
+        fail_if_null="COALESCE({0}, RAISE_ERROR({1}))",
         hash_row="XXHASH64({0})",
         hash_part="{0}, {0} IS NULL",  # XXHASH64 skips NULL
         delete_rows="",  # Its plain tables have no DELETE.

@@ -102,6 +102,7 @@ TEMPLATES = {
     "item_of": "{0}[{1}]",
     "either": "CASE WHEN {0} THEN {1} ELSE {2} END",
     "unless_failed": "CASE WHEN {1} = 0 THEN {0} END",  # the column {0}, or NULL where {1} is not 0
+    "fail_if_null": "",  # for `runtime: native`: the number {0}, or an error with the text {1} if it is NULL
     "inner_product": "",  # with `packs_layers`: of the columns {0} and the `literal`s {1}, none of them NULL
     "searched_text": "{0}",  # the text in CASE {0} WHEN 'a'..., where no WHEN looks for ''
     "isolated": "{0}",  # a large expression that the engine should compile apart; writes {0} once

@@ -7,8 +7,9 @@
     {% set job, relation, queries, created = context[model.name ~ '__job'](), this.incorporate(type='table'), {}, [] %}
     {% set status = insitu_computing_task(job, queries) if job.role == 'computed' else insitu_training_task(job) %}
     {% if status in job.tasks and insitu_can_submit(job.tasks[status], job.needs) %}
-        {% set tables, deferred = job.tables or insitu_own_tables(job.name), insitu_deferred_tables(job.name) %}
-        {% for kind, table in tables.items() if not job.tables %}
+        {% set tables = job.tables if queries else insitu_own_tables(job.name) %}
+        {% set deferred = {} if queries else insitu_deferred_tables(job.name) %}
+        {% for kind, table in tables.items() if not queries %}
             {% if insitu_keep_table(table, insitu_registry_columns(kind), deferred.get(kind)) %}{% do created.append(table) %}{% endif %}
         {% endfor %}
         {% set script = insitu_script(job, tables, task=status, queries=queries, **job.tasks[status]) %}
@@ -17,7 +18,7 @@
         {% if job.staged %}{% do insitu_run(insitu_sql('create_table_as', relation, "SELECT '" ~ job.staged ~ "' AS code")) %}{% endif %}
         {% do insitu_commit() %}
         {% call statement('main', language='python', auto_begin=false) %}{{ create_table_as(false, relation, script, 'python') }}{% endcall %}
-        {% do created.append(relation) %}
+        {% do created.append(relation) %}{% do insitu_drop_stages(queries.values() | join(' ')) %}
         {% do insitu_commit() %}
         {% set status, message = ('computed', '') if queries else run_query('SELECT * FROM ' ~ relation).rows[0] %}
         {% if job.role == 'training' %}{% do insitu_seen(job.name).update({'roles': none, 'trained': status == 'trained'}) %}{% endif %}
@@ -46,12 +47,23 @@
     {{ return('not due' if roles else 'first' if trains else 'not trained') }}
 {% endmacro %}
 
-{# Adds to `queries` the distinct inputs of each served version that runs in Python. #}
+{#
+    Adds to `queries` the distinct inputs of each served version that looks its answers up, with its parity test's.
+    Where this table has answers that still hold, the rows are stored beside those, before the table is replaced.
+#}
 {% macro insitu_computing_task(job, queries) %}
+    {% set old = insitu_table(this if load_relation(this) and not should_full_refresh() else '') %}
     {% for role in job.served %}
-        {% set plan = insitu_stored_plan(job.name, job.tables, role, optional=true, computed=this) %}
-        {% if plan.joins_computed %}{% do queries.update({plan.version: 'SELECT DISTINCT ' ~ plan.inputs | map(attribute='alias') | join(', ')
-            ~ ' FROM (' ~ insitu_rows(plan, insitu_table(job.inputs.scoring, true), [], []) ~ ') AS insitu_rows'}) %}{% endif %}
+        {% set plan = insitu_stored_plan(job.name, job.tables, role, true, this) if job.tables else context[job.name ~ '__bundle'](this) %}
+        {% if plan.joins_computed and plan.version not in queries %}
+            {% set aliases, known = plan.inputs | map(attribute='alias') | list, plan.programs.get('known') %}
+            {% set select = 'SELECT ' ~ aliases | join(', ') ~ ' FROM (' %}
+            {% set rows = select ~ insitu_rows(plan, insitu_table(job.inputs.scoring, true), [], []) ~ ') AS insitu_rows' %}
+            {% set rows = 'SELECT DISTINCT * FROM (' ~ rows ~ (' UNION ALL ' ~ select ~ plan.parity.rows ~ ') AS probes' if plan.parity else '') ~ ') AS insitu_all' %}
+            {% set reuses = known and insitu_find(old, known.outputs[0].name) %}
+            {% set found %}{% if reuses %}{% call insitu_apply(plan, 'known', aliases) %}{{ rows }}{% endcall %} SELECT * FROM insitu_scored{% endif %}{% endset %}
+            {% do queries.update({plan.version: 'SELECT * FROM ' ~ insitu_stage(found) if reuses else rows}) %}
+        {% endif %}
     {% endfor %}
     {{ return('compute' if queries else 'not needed') }}
 {% endmacro %}

@@ -44,7 +44,7 @@ _MESSAGES = {
     ),
     "in_python": (
         "version {1} of {0} runs in Python. Set `runtime: python` and run `insitu generate`, or promote a "
-        "version that runs as SQL."
+        "version that runs as SQL. If it had `runtime: native` until now, run `insitu recompile {0}`."
     ),
 }
 

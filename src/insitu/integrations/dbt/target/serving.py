@@ -22,11 +22,14 @@ def served_model(warehouse: Warehouse, project: Project, name: str) -> Scorer:
     return load_scorer(registry, registry.history().find("champion"), serving_of(config))
 
 
-def served_plan(warehouse: Warehouse, project: Project, name: str, model: Scorer) -> Plan:
-    """Returns the plan that dbt scores that model with, as `<name>__bundle()` does."""
+def served_plan(
+    warehouse: Warehouse, project: Project, name: str, model: Scorer, in_sql: bool = False
+) -> Plan:
+    """Returns the plan that `<name>__bundle()` gives for that model. `in_sql` sets `runtime` aside."""
     config, dialect = project.model_config(name), warehouse.dialect
+    serving = serving_of(config)
     return replace(
-        plan_of(model, dialect, serving_of(config)),
+        plan_of(model, dialect, replace(serving, runtime="sql") if in_sql else serving),
         settings=config.plan_settings(name, dialect, project.config.features),
     )
 

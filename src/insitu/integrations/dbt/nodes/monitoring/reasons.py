@@ -34,7 +34,7 @@ EXPLAINED_AT = "explained_at"
 
 
 def reasons_models(nodes: ModelNodes, reasons: Reasons) -> dict[str, str]:
-    if nodes.config.runtime != "sql":
+    if nodes.config.runtime == "python":
         raise nodes.project.error(
             ("models", nodes.name, "reasons"),
             "reasons are computed in SQL, so they cannot go with `runtime: python`. Remove one of the two.",

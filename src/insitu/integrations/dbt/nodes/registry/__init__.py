@@ -1,4 +1,4 @@
-"""The nodes of a model without `file`: its training, its registry's tables and its shadow."""
+"""The nodes that run Python, and the registry's tables of a model without `file`."""
 
 from insitu.config.schema import ModelConfig
 from insitu.integrations.dbt.nodes.jinja import BlockFile, config_call, literal, macro, returning
@@ -15,6 +15,11 @@ _KEPT = {"materialized": "insitu_registry", "full_refresh": False, "transient": 
 
 def registry_files(name: str, config: ModelConfig, project: Project, dialect: Dialect) -> Files:
     models, macros, shared = project.folder("model") / name, project.folder("macro"), config.shared_config
+    if config.file:
+        docs = (
+            {models / f"{name}__computed.yml": registry_docs(name, config)} if config.runtime != "sql" else {}
+        )
+        return python_nodes(name, config, project, dialect) | docs
     nodes = {}
     after = f"-- depends_on: {{{{ ref('{name}__training') }}}}\n" if config.train else ""
     for table in TABLES:

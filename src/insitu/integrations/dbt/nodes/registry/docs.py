@@ -49,12 +49,12 @@ _TABLES = {
 
 
 def registry_docs(name: str, config: ModelConfig) -> str:
-    nodes = dict(_TABLES)
+    nodes = {} if config.file else dict(_TABLES)
     if config.train:
         nodes["training"] = ("Trains the first version, and later ones on request.", {})
     if config.train and config.train.retrain.by_policy:
         nodes["retraining"] = ("Trains a version after scoring, when `retrain` says that one is due.", {})
-    if config.runtime == "python":
+    if config.runtime != "sql":
         nodes["computed"] = ("The library's answers, which the predictions look up.", {})
     if config.shadow:
         nodes["shadow"] = ("The challenger's predictions. Empty when there is no challenger.", {})

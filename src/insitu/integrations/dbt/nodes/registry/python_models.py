@@ -35,6 +35,7 @@ from insitu.integrations.dbt.nodes.registry.python_platforms import (
 )
 from insitu.integrations.dbt.nodes.scoring.macros import registry_refs
 from insitu.integrations.dbt.project import Files, Project
+from insitu.scoring.runtimes.native import require_engine
 from insitu.sql.dialects import Dialect
 from insitu.training.alarms import alarms_node
 from insitu.training.estimator import Code
@@ -52,11 +53,12 @@ _ADVICE = {
     "retraining": {"policy": _TRAIN + " --if-due` on a schedule."},
     "computed": {
         "compute": (
-            "dbt cannot score {name}, which has `runtime: python`, because {{}}. "
-            "Build where dbt runs Python models, or promote a version that runs as SQL."
+            "dbt cannot score {name}, which has `runtime: {runtime}`, because {{}}. "
+            "Build where dbt runs Python models, or {in_sql}."
         )
     },
 }
+_IN_SQL = {"native": "take `runtime` out", "python": "promote a version that runs as SQL"}
 # The node fails when it cannot run one of these. Any other leaves the build to go on.
 _REQUIRED = ("demanded", "compute")
 
@@ -65,12 +67,14 @@ def python_nodes(name: str, config: ModelConfig, project: Project, dialect: Dial
     """Returns the files of `__training`, `__retraining` and `__computed`, as far as the model has them."""
     roles = ["training"] * bool(config.train)
     roles += ["retraining"] * bool(config.train and config.train.retrain.by_policy)
-    roles += ["computed"] * (config.runtime == "python")
+    roles += ["computed"] * (config.runtime != "sql")
     if not roles:
         return {}
+    if config.runtime == "native":
+        _check_native(name, config, project, dialect)
     platform, macros = PLATFORMS.get(dialect.name), project.folder("macro")
     launcher = resources.files("insitu.training").joinpath("launcher.py").read_text("utf-8")
-    about = "The Python script that trains, or that scores with `runtime: python`."
+    about = "The Python script that trains, or that scores with `runtime: native` or `python`."
     files: Files = {macros / "launcher.sql": macro("insitu_launcher()", about, plain_text(launcher.rstrip()))}
     if platform and platform.is_remote:
         about = "insitu's own code for the warehouse's Python runtime: JSON, in bzip2 and base64."
@@ -88,6 +92,18 @@ def python_nodes(name: str, config: ModelConfig, project: Project, dialect: Dial
         body = returning(literal(job, "    "))
         files[macros / "models" / f"{node}__job.sql"] = macro(f"{node}__job()", about, body)
     return files
+
+
+def _check_native(name: str, config: ModelConfig, project: Project, dialect: Dialect) -> None:
+    try:
+        require_engine(dialect)
+        if config.file and PLATFORMS[dialect.name].is_remote:
+            raise InsituError(
+                f"Python on {dialect.name} cannot read {config.file}. For `runtime: native` there, "
+                f"take `file` out and run `insitu register {name} {config.file}`."
+            )
+    except InsituError as error:
+        raise project.error(("models", name, "runtime"), str(error)) from None
 
 
 def _job(
@@ -114,7 +130,7 @@ def _job(
         "served": ["champion", *filter(None, ["challenger" if config.shadow is True else config.shadow])],
         "current_manifest": json.dumps(plan_settings(serving_of(config)), sort_keys=True),
         "inputs": {purpose: Expression(ref) for purpose, ref in inputs.items()},
-        "tables": registry_refs(name) if role == "computed" else {},
+        "tables": registry_refs(name) if role == "computed" and not config.file else {},
         "tasks": _tasks(name, role, config, dialect),
         "needs": platform.needs,
         "first_cells": first_cells,
@@ -123,6 +139,8 @@ def _job(
         "run": {
             "name": name,
             "engine": dialect.name,
+            "file": config.file and config.file.replace("\\", "/"),
+            "packages": settings.get("packages", []),
             "requires": required_modules(platform),
             "archive": None if platform.stages_archive else archive,
             "archive_digest": archive and _digest(insitu_archive()),
@@ -158,8 +176,9 @@ def _tasks(name: str, role: str, config: ModelConfig, dialect: Dialect) -> dict[
         obstacle = f"it has no Python models on {dialect.name}"
     elif role != "computed" and config.train and not config.train.in_dbt:
         obstacle = "`in_dbt` is false"
+    words = {"name": name, "runtime": config.runtime, "in_sql": _IN_SQL.get(config.runtime)}
     return {
-        task: {"obstacle": obstacle, "required": task in _REQUIRED, "advice": advice.format(name=name)}
+        task: {"obstacle": obstacle, "required": task in _REQUIRED, "advice": advice.format(**words)}
         for task, advice in _ADVICE[role].items()
     }
 

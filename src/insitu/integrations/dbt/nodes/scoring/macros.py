@@ -57,7 +57,7 @@ def model_macros(name: str, config: ModelConfig, project: Project, dialect: Dial
             f"{purpose}_sql": _program_macro(f"{name}__{purpose}_sql", purpose, summary, program)
             for purpose, program in plan.programs.items()
         }
-        macros["bundle"] = _file_bundle(name, summary, plan, settings)
+        macros["bundle"] = _file_bundle(name, summary, plan, settings, _computed(name, config))
     else:
         macros["bundle"] = _stored_bundle(name, config, settings)
     files: dict[Path, str] = {
@@ -74,16 +74,22 @@ def _stored_bundle(name: str, config: ModelConfig, settings: dict[str, Any]) -> 
     wanted = "version"
     if isinstance(config.shadow, str):
         wanted = f"{literal(config.shadow)} if version == 'challenger' else version"
-    computed = call("ref", f"{name}__computed") if config.runtime == "python" else None
     optional = Expression("version == 'challenger'")
-    plan = call("insitu_stored_plan", name, registry_refs(name), Expression(wanted), optional, computed)
+    plan = call(
+        "insitu_stored_plan", name, registry_refs(name), Expression(wanted), optional, _computed(name, config)
+    )
     about = "The plan of the champion, the challenger or any version, read from the registry when dbt runs."
     lines = [
         assigned(plan=plan),
         *_checks(name, config),
         returning(f"dict(plan, settings={literal(settings, '    ')})"),
     ]
-    return macro(f"{name}__bundle(version='champion')", about, "\n".join(lines))
+    return macro(f"{name}__bundle(version='champion', computed=none)", about, "\n".join(lines))
+
+
+def _computed(name: str, config: ModelConfig) -> Expression | None:
+    """`__computed` and the nodes before it name a table themselves, since a ref to it would make a cycle."""
+    return None if config.runtime == "sql" else Expression(f"computed or ref('{name}__computed')")
 
 
 def _checks(name: str, config: ModelConfig) -> list[str]:
@@ -111,12 +117,15 @@ def _checks(name: str, config: ModelConfig) -> list[str]:
     ]
 
 
-def _file_bundle(name: str, summary: str, plan: Plan, settings: dict[str, Any]) -> BlockFile:
+def _file_bundle(
+    name: str, summary: str, plan: Plan, settings: dict[str, Any], computed: Expression | None
+) -> BlockFile:
     """The programs are macros of their own, which are rendered only where they run."""
     data = asdict(plan) | {"settings": settings}
     for program in data["programs"].values():
         program["stages"] = [[{"name": stage[-1]["name"]}] for stage in program["stages"]]
     lines = [
+        *([assigned(computed=computed)] if computed else []),
         # dbt needs nothing of the model to parse.
         "    "
         + either(
@@ -128,9 +137,9 @@ def _file_bundle(name: str, summary: str, plan: Plan, settings: dict[str, Any]) 
             f"    {{% do plan.programs.{each}.update({{'macro': {name}__{each}_sql}}) %}}"
             for each in plan.programs
         ),
-        returning("plan"),
+        returning("dict(plan, computed=computed.render())" if computed else "plan"),
     ]
-    return macro(f"{name}__bundle()", f"The plan of {summary}.", "\n".join(lines))
+    return macro(f"{name}__bundle(computed=none)", f"The plan of {summary}.", "\n".join(lines))
 
 
 def _placeholder(dialect: Dialect) -> BlockFile:
