@@ -111,10 +111,10 @@ def main():
             }
             seconds = {}
             for name, work in contenders.items():
-                engine.load(INPUT, rows.slice(0, 20_000))
+                engine.load(INPUT, rows.slice(0, 50_000))
                 best_time(engine, work, 1, cpu_seconds)  # warms the JVM, the workers and the imports
                 engine.load(INPUT, rows)
-                seconds[name] = best_time(engine, work, given.repeats, cpu_seconds, enough_seconds=10)
+                seconds[name] = best_time(engine, work, given.repeats, cpu_seconds, enough_seconds=25)
                 if name != "by hand":
                     check_result(engine, model, rows)
             if given.dbt:
