@@ -1,8 +1,10 @@
 """`runtime: native` through dbt, against the library's own answers. The data is synthetic."""
 
 import json
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.pipeline import make_pipeline
 from xgboost import XGBClassifier
@@ -12,6 +14,7 @@ from insitu.errors import InsituError
 from insitu.native.sums import EnsembleSums
 from insitu.scoring.runtimes import native
 from tests.registry.shop import ESTIMATORS, configure, new_registry, sales, stock, trained
+from tests.registry.test_format import restore
 from tests.registry.test_lifecycle import KEY, served, versions
 
 # With no bootstrap, the order in which training reads the rows does not matter.
@@ -23,6 +26,15 @@ FROM_FILE = (
     "models: {sales: {key: [store, week], input: store_weeks, file: sales.json, guards: {max_rejected: 1}%s}}"
 )
 NATIVE = ", runtime: native"
+TRACED = """\
+from sklearn.ensemble import GradientBoostingClassifier
+
+def prepare(rows):
+    return rows[["price", "visits"]].assign(month=rows.day.dt.month)
+
+def build():
+    return GradientBoostingClassifier(n_estimators=20, max_depth=2, random_state=0)
+"""
 
 
 @pytest.fixture
@@ -117,6 +129,19 @@ def test_a_version_changes_its_runtime_with_no_training_and_serves_beside_a_chal
     assert len(versions(shop)) == 2
 
 
+def test_a_stored_plan_and_its_stored_answers_still_score(duck, new_project, looped):
+    """format_1_native.json has a registry with a native plan, and its `__computed`."""
+    stored = json.loads(Path(__file__).with_name("format_1_native.json").read_text())
+    shop = stock(new_project(duck))
+    shop.write("insitu.yml", "models: {sales: {key: [store, week], input: store_weeks, runtime: native}}")
+    shop.insitu("generate")
+    restore(shop.engine, stored, lambda name: f"{shop.schema}.sales__{name}")
+    for flags in ([], ["--full-refresh"]):
+        shop.dbt("run", "-s", "+sales__predictions", *flags)
+        assert shop.table("sales__predictions", KEY)["prediction"].to_pylist() == stored["predictions"]
+        assert bool(looped) == bool(flags)
+
+
 def test_a_version_is_checked_through_its_loop_before_it_is_registered(duck, monkeypatch):
     registry, original = new_registry(duck), EnsembleSums.__call__
     with monkeypatch.context() as patched:
@@ -154,3 +179,22 @@ def test_generate_and_train_say_when_it_would_pay(duck, new_project, monkeypatch
     assert "faster with `runtime: native`" in str(trained(new_registry(duck), function="forest"))
     shop.write("insitu.yml", FROM_FILE % NATIVE)
     assert json.loads(shop.insitu("generate", "--json").stdout)["models"]["sales"]["native_would_pay"] == []
+
+
+@pytest.mark.extended
+def test_traced_code_a_time_a_threshold_and_another_positive_class_go_through_it(duck, new_project):
+    shop, history, rows = stock(new_project(duck)), sales(), sales(weeks=4, seed=1)
+    shop.write("ml/sales.py", TRACED)
+    shop.load(
+        "store_history",
+        history := history.assign(day=pd.to_datetime(history.day), band=history.band == "low"),
+    )
+    shop.load("store_weeks", rows := rows.assign(day=pd.to_datetime(rows.day)))
+    train = "holdout: {time: week, since: 50}\nprepare: ml/sales.py:prepare\nfeatures: [day, price, visits]"
+    configure(shop, train, "runtime: native\npositive: false\nthreshold: 0.6", target="band")
+    assert shop.dbt("build", "-s", "+sales__predictions").nodes["sales__computed"].message == "COMPUTED"
+    exec(TRACED, code := {})
+    fitted = code["build"]().fit(code["prepare"](history), history.band)
+    expected, found = fitted.predict_proba(code["prepare"](rows))[:, 0], shop.table("sales__predictions", KEY)
+    np.testing.assert_allclose(found["probability"], expected, rtol=1e-9)
+    assert found["prediction"].to_pylist() == (expected < 0.6).tolist()

@@ -22,13 +22,17 @@ from insitu.training.estimator import Code
 from insitu.training.serving import load_scorer
 from insitu.training.settings import Serving
 from insitu.training.train import train
+from insitu.warehouse.mapping import MAPPERS
 from tests.registry.shop import ESTIMATORS, configure, new_registry, plan, sales, source, stock, trained
 from tests.registry.test_lifecycle import KEY, served, versions
 
 PYTHON = {"runtime": "python"}
 
 
-def test_it_scores_with_the_same_nodes_as_sql(duck, new_project):
+@pytest.mark.parametrize("has_workers", [True, pytest.param(False, marks=pytest.mark.extended)])
+def test_it_scores_with_the_same_nodes_as_sql(duck, new_project, monkeypatch, has_workers):
+    if not has_workers:  # as on BigQuery
+        monkeypatch.delitem(MAPPERS, "duckdb")
     shop = stock(new_project(duck))
     rows = sales(weeks=8, seed=1).drop(columns=["weekly_sales", "band"])
     rows.loc[0, "price"], rows.loc[1, "region"] = None, "east"

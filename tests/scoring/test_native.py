@@ -33,6 +33,7 @@ from insitu.native import loops
 from insitu.native.division import divide
 from insitu.native.sums import EnsembleSums
 from tests.compiler.graphs import random_graph
+from tests.onboarding.pages import blocks, sections
 
 QUIET = {"verbose": False, "allow_writing_files": False, "thread_count": 1}
 
@@ -141,7 +142,7 @@ def test_random_graphs_agree_with_the_evaluator_on_their_thresholds(seed):
 def test_a_table_is_filled_and_rejected_rows_get_no_score(engine):
     connection = getattr(engine, "session", None) or engine.connection
     rows, value = shoppers()
-    rows, name = rows.fillna(0).astype({"city": str}), f"t{uuid.uuid4().hex[:10]}"
+    rows, name = rows.fillna({"spend": 0}).astype({"city": str}), f"t{uuid.uuid4().hex[:10]}"
     pipeline = encoded(GradientBoostingClassifier(n_estimators=8)).fit(
         rows, np.where(value > 6, "it's", "no")
     )
@@ -186,3 +187,10 @@ def test_a_model_with_no_trees_is_scored_in_sql_and_other_engines_are_refused():
         model.score(connection, "shoppers", dialect="postgres", runtime="native")
     with pytest.raises(InsituError, match="not 'python'"):
         model.score(connection, "shoppers", dialect="postgres", runtime="python")
+
+
+@pytest.mark.extended
+def test_the_manuals_example_prints_what_it_shows(capsys):
+    (_, code), (_, shown) = blocks(sections("docs/runtimes.md")[""])
+    exec(code, {})
+    assert capsys.readouterr().out == shown

@@ -97,7 +97,7 @@ def _of_entry(search: EntrySearch) -> Iterator[str]:
         )
     if search.of_kind("computed") and search.has_view("predictions"):
         yield f"{name}__computed has each row's inputs, without a key, until the next build."
-    if search.of_kind("computed"):
+    if search.of_kind("computed") and not (search.model and search.model.runtime == "native"):
         yield f"The versions of {name} that run in Python may hold training rows, without their keys."
     for kind, column in _FREE_TEXT.items():
         table = search.of_kind(kind)
