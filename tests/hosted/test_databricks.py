@@ -18,7 +18,8 @@ pytestmark = pytest.mark.hosted
 def project(databricks, new_project):
     databricks.jobs.clear()
     project = new_project(databricks)
-    project.write("dbt_project.yml", project.read("dbt_project.yml") + "models: {+file_format: parquet}\n")
+    formats = "models: {+file_format: parquet}\ndata_tests: {+file_format: parquet}\n"
+    project.write("dbt_project.yml", project.read("dbt_project.yml") + formats)
     return project
 
 
