@@ -20,6 +20,7 @@ from benchmarks.projects import new_project
 from benchmarks.scoring.cases import CASES
 from benchmarks.scoring.contenders import INPUT, RESULT, best_time, check_result, with_python
 from benchmarks.scoring.data import enlarged, training_data
+from insitu.scoring.runtimes.native import splits_of
 from tests.harness import ENGINES
 from tests.harness.spark import Spark
 
@@ -122,7 +123,7 @@ def main():
             speeds = (
                 f"{name} {time:.1f} s ({seconds['by hand'] / time:.2f}x)" for name, time in seconds.items()
             )
-            print(f"{case.name}: {', '.join(speeds)}")
+            print(f"{case.name}, {splits_of(model):,} splits: {', '.join(speeds)}")
             sys.stdout.flush()
 
 

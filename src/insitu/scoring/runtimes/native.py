@@ -28,7 +28,7 @@ from insitu.warehouse.mapping import MAPPERS, MapRows
 from insitu.warehouse.runner import input_table
 from insitu.warehouse.sessions import Session
 
-# From this many splits on, a loop took less time than SQL. docs/runtimes.md has the figures.
+# From this many splits on, a loop took less time than SQL. benchmarks/runtimes.py measures that.
 _PAYS_FROM_SPLITS = 20_000
 NATIVE_ADVICE = (
     "trees this large score a large table faster with `runtime: native`, and give the same answers."
@@ -73,9 +73,12 @@ def require_engine(dialect: Dialect) -> None:
 
 def would_pay(model: Scorer, dialect: Dialect, runtime: str) -> bool:
     """Whether a model with this `runtime` would score a large table faster with the native one."""
-    if runtime != "sql" or dialect.name not in MAPPERS:
-        return False
-    return sum(tree.splits for each in ensembles_of(model.graph) for tree in each.trees) >= _PAYS_FROM_SPLITS
+    return runtime == "sql" and dialect.name in MAPPERS and splits_of(model) >= _PAYS_FROM_SPLITS
+
+
+def splits_of(model: Scorer) -> int:
+    """Counts the splits that a loop would take over."""
+    return sum(tree.splits for each in ensembles_of(model.graph) for tree in each.trees)
 
 
 def native_plan(model: Model, dialect: Dialect, reasons: Reasons | None = None) -> Plan:
