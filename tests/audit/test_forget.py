@@ -26,6 +26,7 @@ from tests.audit.shop import (
 from tests.harness import CI_ENGINES
 from tests.harness.dbt2 import on_dbt
 from tests.life_cycle.test_upgrade import FIRST_RELEASE, restore
+from tests.project.shop import configure, customers, fitted
 
 FORGET = ("forget", f"customer_id={PERSON}")
 LOG = "insitu_audit_log"
@@ -166,6 +167,21 @@ def test_the_first_releases_tables_are_forgotten_through_dbt_2(project):
                 row for row in before[name] if person not in (row.get("user_id"), row.get("_stored_key_1"))
             ]
             assert Counter(map(str, rows)) == Counter(map(str, kept)), name
+
+
+@pytest.mark.engines("duckdb")
+def test_an_input_is_forgotten_where_only_the_checked_rows_still_hold_it(project):
+    fitted(project, features=["spend", "region"])
+    project.load("customers", customers())
+    configure(project, "history: false")
+    project.dbt("run")
+    project.execute("DELETE FROM {schema}.customers WHERE region = 'north'")
+    project.insitu("forget", "region=north", "--yes")
+    left = project.table("customers", "id")["id"]
+    assert 0 < len(left) < 200
+    assert (
+        project.table("churn__checked", "id")["id"] == project.table("churn__predictions", "id")["id"] == left
+    )
 
 
 @pytest.mark.engines("duckdb")

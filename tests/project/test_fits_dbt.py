@@ -108,8 +108,8 @@ def test_history_never_pairs_a_prediction_with_inputs_that_changed_since(shop):
     assert history["spend"].to_pylist() == [None, *customers().spend[1:]]
 
 
-def test_an_incremental_run_scores_only_changed_rows_and_full_refresh_scores_all(shop):
-    configure(shop, "materialized: incremental")
+def test_a_run_scores_only_changed_rows_unless_it_is_told_to_score_all(shop):
+    configure(shop)
     run = ["run", "--select", "churn__predictions"]
     shop.dbt(*run)
     shop.execute("UPDATE {schema}.churn__predictions SET probability = -1")
@@ -118,6 +118,10 @@ def test_an_incremental_run_scores_only_changed_rows_and_full_refresh_scores_all
     rescored = "SELECT id FROM {schema}.churn__predictions WHERE probability >= 0 ORDER BY id"
     assert shop.query(rescored)["id"].to_pylist() == [3, 4]
     shop.dbt(*run, "--full-refresh")
+    assert shop.query(rescored).num_rows == 200
+    shop.execute("UPDATE {schema}.churn__predictions SET probability = -1")
+    configure(shop, "materialized: table")
+    shop.dbt(*run)
     assert shop.query(rescored).num_rows == 200
 
 

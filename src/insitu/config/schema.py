@@ -37,8 +37,8 @@ class ModelConfig(RegistryKeys, MonitoringKeys, HistoryKeys, DecisionKeys):
     """Shown in `dbt docs`."""
     keep: Names = ()
     """Further columns of the input to carry into the predictions."""
-    materialized: Literal["table", "view", "incremental"] = "table"
-    """`incremental` scores only the rows whose inputs or model version changed."""
+    materialized: Literal["table", "view", "incremental"] = "incremental"
+    """`incremental` scores only the rows whose inputs or model version changed, and `table` every row."""
     guards: Guards = Guards()
     config: DbtConfig = Field(default_factory=dict)
     """dbt config for the predictions. Schema, tags, grants and the like reach the other nodes too."""

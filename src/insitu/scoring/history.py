@@ -5,6 +5,12 @@ from collections.abc import Sequence
 from insitu.sql.dialects import Dialect
 from insitu.sql.reading import FAMILIES, NUMBERS, TIMES, Family, shown_reader
 
+# The rows of `{0}` for which the snapshot `{1}` has no open row that meets the conditions `{2}`.
+UNLESS_OPEN = (
+    "(SELECT * FROM (SELECT * FROM {0}) AS insitu_input WHERE NOT EXISTS "
+    "(SELECT 1 FROM {1} AS insitu_open WHERE insitu_open.dbt_valid_to IS NULL{2})) AS insitu_changed"
+)
+
 
 def conversions(dialect: Dialect) -> dict[Family, dict[Family, str]]:
     """Returns the families that can hold each family's values, with SQL that converts `{0}` to type `{1}`.

@@ -93,8 +93,9 @@ class _ModelWriter:
         ]
         predictions = f"SELECT {shown}, {version}\nFROM {scored}\nWHERE {reason} IS NULL"
         rejected = f"SELECT {key}, {reason}, {version}\nFROM {scored}\nWHERE {reason} IS NOT NULL"
+        kind = "VIEW" if config.materialized == "view" else "FULL"
         return (
-            self._model(place, f"{name}__scored", _KINDS[config.materialized], query, model.summary, audits)
+            self._model(place, f"{name}__scored", kind, query, model.summary, audits)
             | self._model(place, f"{name}__predictions", "VIEW", predictions, config.description)
             | self._model(place, f"{name}__rejected", "VIEW", rejected, "Rows not scored, and why.")
         )

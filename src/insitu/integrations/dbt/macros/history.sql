@@ -56,3 +56,14 @@
     {% endfor %}
     {{ return(columns) }}
 {% endmacro %}
+
+{# The rows of `scored`, less those that the node's snapshot holds open with equal values in these columns. #}
+{% macro insitu_unless_open(scored, names) %}
+    {% set old, same = insitu_table(this if insitu_running() and load_relation(this) else ''), [] %}
+    {% for name in names %}
+        {% set new, stored = insitu_find(scored, name), insitu_find(old, name) %}
+        {% if not (new and stored) or stored.family != old.engine.stored_types.get(new.family, [new.family])[0] %}{{ return(scored.relation) }}{% endif %}
+        {% do same.append(' AND insitu_open.' ~ stored.quoted ~ ' = ' ~ new.sql) %}
+    {% endfor %}
+    {{ return(insitu_sql('unless_open', scored.relation, this, same | join)) }}
+{% endmacro %}

@@ -1,9 +1,22 @@
 {# dbt's runner for a plan. insitu's Python runner writes the same SQL, in sql/scoring.py. #}
 
-{# The guards that have one of these actions, in the order of the actions. #}
+{# A model's input. Once this invocation has built `checked` from it, the rows come from there. #}
+{% macro insitu_model_input(name, relation, checked) %}
+    {% set table, flagged = insitu_table(relation, true), execute and insitu_seen(name).get('checked') %}
+    {{ return(dict(table, relation=checked, flagged=flagged) if flagged else table) }}
+{% endmacro %}
+
+{# A hook that tells this invocation's later nodes whether `some` or `none` of this node's rows meet a condition. #}
+{% macro insitu_report_rows(name, node, condition) %}
+    {% set sql = 'SELECT 1 AS one FROM ' ~ this ~ ' WHERE ' ~ condition ~ ' LIMIT 1' %}
+    {% if insitu_running() %}{% do insitu_seen(name).update({node: 'some' if run_query(sql).rows else 'none'}) %}{% endif %}
+    {{ return('') }}
+{% endmacro %}
+
+{# The guards that have one of these actions, in the order of the actions. None is needed where no row was flagged. #}
 {% macro insitu_guards(plan, table, actions=['block', 'reject']) %}
     {% set found = [] %}
-    {% for action in actions %}
+    {% for action in actions if table.get('flagged') != 'none' %}
         {% for guard in plan.guards if plan.settings.column_actions.get(guard.input | lower, plan.settings.actions)[guard.rule] == action
             and (not guard.family or guard.family == (insitu_find(table, guard.input) or {}).family) %}{% do found.append(guard) %}{% endfor %}
     {% endfor %}
@@ -15,23 +28,24 @@
     {% set columns = columns + [] %}
     {% for input in inputs %}
         {% set needs = 'the model was trained on ' ~ input.kind ~ ('' if input.kind == 'text' else 's') ~ ' there. Convert it as it was converted for training.' %}
-        {% do columns.append(insitu_read(table, input.name, plan.readers[input.reader], needs) ~ ' AS ' ~ input.alias) %}
+        {% do columns.append(('' if table.get('flagged') else insitu_read(table, input.name, plan.readers[input.reader], needs) ~ ' AS ') ~ input.alias) %}
         {% set unparsed = plan.readers.get('unparsed ' ~ input.reader, {}) %}
         {% if (insitu_find(table, input.name) or {'family': 'unknown'}).family in unparsed %}
-            {% do columns.append(insitu_read(table, input.name, unparsed) ~ ' AS text_' ~ input.alias) %}
+            {% do columns.append(('' if table.get('flagged') else insitu_read(table, input.name, unparsed) ~ ' AS ') ~ 'text_' ~ input.alias) %}
         {% endif %}
     {% endfor %}
     {{ return((columns or ['1 AS one']) | join(',\n      ')) }}
 {% endmacro %}
 
-{# The `keep` columns as kept_1, kept_2..., the inputs, their hash, and the first of `guards` that a row fails. #}
-{% macro insitu_rows(plan, table, keep, guards) -%}
+{# The `keep` columns as kept_1, kept_2..., the inputs, their hash, and the first of `guards` that a row fails. Rows `to_store`
+   are those of <name>__checked, whose `keep` columns have their own names. #}
+{% macro insitu_rows(plan, table, keep, guards, to_store=false) -%}
     {%- do insitu_require(table, keep + plan.inputs | map(attribute='name') | list) -%}
-    {%- set kept = [] -%}
-    {%- for name in keep %}{% do kept.append(insitu_read(table, name) ~ ' AS kept_' ~ loop.index) %}{% endfor -%}
-SELECT *, {{ plan.hashed | join(plan.settings.key_names) ~ ' AS insitu_hash,' if plan.settings.key_names }}
-    {% if guards %}CASE{% for guard in guards %}
-      WHEN {{ guard.condition }} THEN {{ guard.number }}{% endfor %} ELSE 0 END{% else %}0{% endif %} AS insitu_guard
+    {%- set kept = ['insitu_hash', 'insitu_flagged'] if table.get('flagged') else [] -%}
+    {%- for name in keep %}{% do kept.append(insitu_read(table, name) ~ ('' if to_store else ' AS kept_' ~ loop.index)) %}{% endfor -%}
+SELECT *, {{ plan.hashed | join(plan.settings.key_names) ~ ' AS insitu_hash,' if plan.settings.key_names and not table.get('flagged') }}
+    {% if guards %}CASE{{ ' WHEN insitu_flagged = 0 THEN 0' if table.get('flagged') }}{% for guard in guards %}
+      WHEN {{ guard.condition }} THEN {{ guard.number }}{% endfor %} ELSE 0 END{% else %}0{% endif %} AS {{ 'insitu_flagged' if to_store else 'insitu_guard' }}
   FROM (
     SELECT
       {{ insitu_inputs(plan, table, plan.inputs, kept) }}

@@ -7,7 +7,7 @@ from insitu.integrations.dbt.nodes.jinja import BlockFile, literal, macro, print
 from insitu.registry import records
 from insitu.registry.artifacts import PLAN, last_write_sql
 from insitu.registry.roles import roles_sql
-from insitu.scoring.history import conversions, migrations, stored_types
+from insitu.scoring.history import UNLESS_OPEN, conversions, migrations, stored_types
 from insitu.sql import plan
 from insitu.sql.deletion import deleting_statements, restoring_statement
 from insitu.sql.dialects import DIALECTS, Dialect
@@ -101,6 +101,7 @@ def _queries(dialect: Dialect) -> dict[str, str]:
         "roles": " ".join(roles_sql("{0}", "{1}").split()),
         "plan_chunks": f"SELECT DISTINCT {chunk} FROM {{0}} WHERE {last_plan} ORDER BY 1",
         "parity_difference": f"SELECT {{0}} AS probe, {texts}",
+        "unless_open": UNLESS_OPEN,
         "restore": restoring_statement(dialect),
         "no_rows": "SELECT * FROM (SELECT 0 AS failure) AS nothing WHERE 1 = 0",
     }

@@ -16,6 +16,9 @@ from insitu.sql.plan import RESULT
 
 PLAN, INPUT, GUARDS = Expression("plan"), Expression("input"), Expression("guards")
 CAUSES = Expression("guards + plan.checks")
+ACTIVE_GUARDS = call("insitu_guards", PLAN, INPUT, ["block", "reject", "warn"])
+# A model reads a time as a number, which would mean nothing to a reader of the history.
+TIME_INPUTS = Expression("plan.inputs | selectattr('kind', 'eq', 'time') | map(attribute='name') | list")
 VERSION = f"{printed('plan.version_sql')} AS model_version"
 
 
@@ -36,11 +39,29 @@ class ModelNodes:
     def table(self, node: str) -> str:
         return printed(self.ref(node))
 
-    def opening(self, *version: str) -> str:
+    @property
+    def has_checked(self) -> bool:
+        """Whether a build reads the input once, into `__checked`. A view has to read the input itself."""
+        return self.config.materialized != "view"
+
+    @property
+    def live_input(self) -> Expression:
+        return call("insitu_table", self.input, True)
+
+    @property
+    def checked_input(self) -> Expression:
+        """The rows of `__checked` where this build has made it, and otherwise the input's own."""
+        checked = call("insitu_model_input", self.name, self.input, self.ref("checked"))
+        return checked if self.has_checked else self.live_input
+
+    def opening(self, *version: str, live: bool = False) -> str:
         """Sets `plan`, by default to the champion's, and `input`."""
-        return assigned(
-            plan=call(f"{self.name}__bundle", *version), input=call("insitu_table", self.input, True)
-        )
+        table = self.live_input if live else self.checked_input
+        return assigned(plan=call(f"{self.name}__bundle", *version), input=table)
+
+    def reporting(self, node: str, condition: str = "1 = 1") -> dict[str, str]:
+        """Returns the config by which a node tells later ones whether any of its rows meet a condition."""
+        return {"post_hook": printed(call("insitu_report_rows", self.name, node, condition))}
 
     def model(self, config: Mapping[str, Any], *parts: str, after: Sequence[str] = ()) -> str:
         """Returns a model's text. It gets the shared config too, and runs `after` these nodes."""

@@ -23,6 +23,7 @@ from insitu.training.input_table import InputTable
 KINDS = (
     *TABLES,
     *("training", "retraining", "computed", "alarms", "predictions", "rejected", "prepared", "shadow"),
+    "checked",
     *("volume", "history", "rejections", "histograms", "segment_baselines", "drift", "drift_log"),
     *("shadow_log", "labels", "label_log", "measurements", "comparison", "reasons", "reasons_log"),
     *("(recent_|past_)?(outcomes|performance|calibration)", "closed_periods", "closed_labels", "pruned"),

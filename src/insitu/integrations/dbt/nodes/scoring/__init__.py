@@ -22,6 +22,8 @@ def scoring_files(name: str, config: ModelConfig, project: Project, dialect: Dia
         "rejected": predictions.rejected_node(nodes),
         "prepared": predictions.prepared_node(nodes, plan),
     }
+    if nodes.has_checked:
+        models["checked"] = predictions.checked_node(nodes)
     if config.shadow:
         models["shadow"] = predictions.shadow_node(nodes)
     if config.guards.volume != "ignore":

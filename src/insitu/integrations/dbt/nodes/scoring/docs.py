@@ -29,6 +29,10 @@ def scoring_docs(name: str, config: ModelConfig, model: Model | None) -> str:
         ),
         "prepared": (f"The encoded and scaled features that {origin} computes.", keys),
     }
+    if config.materialized != "view":
+        flagged = {"insitu_flagged": "Above 0 for a row that fails a guard."}
+        about = f"The rows of {config.input} as the model reads them. A build's other nodes read these."
+        nodes["checked"] = (about, keys | flagged)
     if config.guards.volume != "ignore":
         usual = {"usual_rows": "The median of the last counts before this one."}
         nodes["volume"] = (f"The number of rows of {config.input}, each time that it changed.", usual)

@@ -40,10 +40,15 @@ def _gates(nodes: ModelNodes) -> list[str]:
     reason = printed(call("insitu_case", CAUSES, "reason"))
     blocking = printed(call("insitu_case", call("insitu_guards", PLAN, INPUT, ["block"]), "reason"))
     columns, shown = ([read(INPUT, column, reader) for column in config.key] for reader in (None, "text"))
+    # Where this build has found no rejected row among the same rows, there is no need to count them.
+    none_rejected = f"{call('insitu_seen', name)}.get('rejected') == 'none'"
     gates = [
         *([] if config.file else _definition_gates(nodes)),
         *([] if guards.allow_empty else [stop_if(empty_gate(_RELATION, table, dialect))]),
-        stop_if(rejection_gate(checked, reason, blocking, name, table, guards.max_rejected, dialect)),
+        stop_if(
+            rejection_gate(checked, reason, blocking, name, table, guards.max_rejected, dialect),
+            when=Expression(f"not (input.get('flagged') and {none_rejected})"),
+        ),
         stop_if(key_gate(config.key, columns, shown, _RELATION, table, dialect)),
     ]
     if guards.volume == "block":

@@ -15,7 +15,7 @@ from insitu.integrations.dbt.nodes.jinja import (
     plain_dialect,
     printed,
 )
-from insitu.integrations.dbt.nodes.model_nodes import INPUT, PLAN, ModelNodes, kept, rows
+from insitu.integrations.dbt.nodes.model_nodes import INPUT, PLAN, TIME_INPUTS, ModelNodes, kept, rows
 from insitu.scoring.history import changed_batch_sql, open_rows_repair, unrecorded_sql
 from insitu.scoring.volume import ACCEPTING_VARIABLE, no_volume_sql, volume_sql
 from insitu.sql.clauses import joined
@@ -41,10 +41,13 @@ def history_node(nodes: ModelNodes) -> str:
         *([] if is_snapshot else _snapshot_columns(config.key, plain)),
     ]
     keep = [*config.key, *config.keep]
-    # A model reads a time as a number, which would mean nothing to a reader of the history.
-    times = "plan.inputs | selectattr('kind', 'eq', 'time') | map(attribute='name') | list"
-    opening = nodes.opening() + assigned(as_is=f"{one_line(config.key)} + {times}")
-    scored = call("insitu_table", nodes.ref("predictions"))
+    scored = Expression("scored")
+    opening = nodes.opening() + assigned(
+        as_is=f"{one_line(config.key)} + {TIME_INPUTS}", scored=call("insitu_table", nodes.ref("predictions"))
+    )
+    # dbt would find the unchanged rows too, but only after it has gathered all their columns.
+    changed = printed(call("insitu_unless_open", scored, [*identifying, *VERSION_COLUMNS]))
+    source = changed if is_snapshot else nodes.table("predictions")
     real = call("insitu_real_columns", PLAN, scored, [*keep, *VERSION_COLUMNS], INPUT, _AS_IS)
     columns = Expression(f"{real}\n    + {one_line(added)}")
     repair = open_rows_repair(list(map(plain.identifier, config.key))) if is_snapshot else None
@@ -52,7 +55,7 @@ def history_node(nodes: ModelNodes) -> str:
     same_row = " AND ".join(
         f"insitu_input.{column} = {alias}" for column, alias in zip(key, kept(key), strict=True)
     )
-    recorded = f"""{growing_select(nodes.table("predictions"), columns, identifying, not is_snapshot, repair)}
+    recorded = f"""{growing_select(source, columns, identifying, not is_snapshot, repair)}
 -- An input row that has changed since it was scored is not the one that the model saw, so it is left out.
 LEFT JOIN ({rows(_AS_IS, [])}) AS insitu_current
   ON insitu_input.input_hash = insitu_hash AND {same_row}"""
@@ -127,7 +130,6 @@ def volume_node(nodes: ModelNodes) -> str:
         accepted=f"'TRUE' if {call('insitu_var_names', ACCEPTING_VARIABLE, nodes.name)} else 'FALSE'"
     )
     earlier = either("is_incremental()", THIS, no_volume_sql(dialect))
-    sql = volume_sql(
-        printed(nodes.input), earlier, STARTED_AT, printed("accepted"), guards.max_shrink, dialect
-    )
+    counted = printed(f"{nodes.checked_input}.relation")
+    sql = volume_sql(counted, earlier, STARTED_AT, printed("accepted"), guards.max_shrink, dialect)
     return nodes.model(append_only(dialect), accepted, f"{sql} AND {IF_RECORDING}")

@@ -1,10 +1,12 @@
 """The nodes that score today's input."""
 
-from insitu.integrations.dbt.nodes.jinja import Expression, assigned, call, either, printed
+from insitu.integrations.dbt.nodes.jinja import Expression, assigned, call, either, one_line, printed
 from insitu.integrations.dbt.nodes.model_nodes import (
+    ACTIVE_GUARDS,
     CAUSES,
     INPUT,
     PLAN,
+    TIME_INPUTS,
     VERSION,
     ModelNodes,
     applied,
@@ -17,6 +19,16 @@ from insitu.sql.plan import PROBLEM, RESULT, THRESHOLD_COLUMN, Plan
 from insitu.sql.scoring import CAUSE
 
 _SCORED = f"FROM {RESULT}\nWHERE {PROBLEM} = 0"
+
+
+def checked_node(nodes: ModelNodes) -> str:
+    """A build's one read of the input. Later nodes all see these rows, already converted and hashed."""
+    keep = Expression(f"({one_line(nodes.config.key + nodes.config.keep)} + {TIME_INPUTS}) | unique | list")
+    return nodes.model(
+        {"materialized": "table", **nodes.reporting("checked", "insitu_flagged > 0")},
+        nodes.opening(live=True) + printed("insitu_tune()"),
+        printed(call("insitu_rows", PLAN, INPUT, keep, ACTIVE_GUARDS, to_store=True)),
+    )
 
 
 def predictions_node(nodes: ModelNodes) -> str:
@@ -81,7 +93,7 @@ def rejected_node(nodes: ModelNodes) -> str:
     key = nodes.config.key
     shown = f"({CAUSES}) | map(attribute='alias') | select | unique | list"
     return nodes.model(
-        {"materialized": _kind(nodes)},
+        {"materialized": _kind(nodes), **(nodes.reporting("rejected") if nodes.has_checked else {})},
         nodes.opening(),
         assigned(guards=call("insitu_guards", PLAN, INPUT)),
         applied("checks", rows(key), Expression(f"{[*kept(key), 'insitu_guard']} + {shown}")),
@@ -109,7 +121,7 @@ def prepared_node(nodes: ModelNodes, plan: Plan | None) -> str:
     nothing = f"SELECT {nodes.named(key, 'insitu_rows')} FROM ({rows(key, [])}) AS insitu_rows WHERE 1 = 0"
     return nodes.model(
         {"materialized": "table" if is_staged else "view"},
-        nodes.opening(),
+        nodes.opening(live=not is_staged),
         *([printed("insitu_cleans_up()")] if is_staged else []),
         either(fits, f"\n{applied('prepared', rows(key, []), kept(key))}\n{features}\n", f"\n{nothing}\n"),
     )
@@ -120,7 +132,7 @@ def shadow_node(nodes: ModelNodes) -> str:
     keep = nodes.config.key + nodes.config.keep
     return nodes.model(
         {"materialized": "table"},
-        nodes.opening("challenger"),
+        nodes.opening("challenger", live=True),
         assigned(plan=call("insitu_if_readable", PLAN, INPUT)),
         applied("score", passing_rows(keep), [*kept(keep), "insitu_hash"]),
         _predictions(nodes),

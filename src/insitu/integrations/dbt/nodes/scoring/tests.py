@@ -1,7 +1,7 @@
 """The dbt tests of a model's answers and inputs."""
 
 from insitu.integrations.dbt.nodes.jinja import assigned, call, one_line, printed
-from insitu.integrations.dbt.nodes.model_nodes import GUARDS, INPUT, PLAN, ModelNodes, rows
+from insitu.integrations.dbt.nodes.model_nodes import ACTIVE_GUARDS, GUARDS, ModelNodes, rows
 from insitu.integrations.dbt.nodes.scoring.predictions import explained
 from insitu.scoring.gates import bad_keys_sql
 from insitu.scoring.volume import latest_volume_sql
@@ -32,11 +32,11 @@ def test_nodes(nodes: ModelNodes) -> dict[str, str]:
 
 def _guard_test(nodes: ModelNodes, rules: list[Rule]) -> str:
     """Selects the input rows that fail a guard with one of these rules, each with the first such column."""
-    key, active = nodes.config.key, call("insitu_guards", PLAN, INPUT, ["block", "reject", "warn"])
+    key = nodes.config.key
     return nodes.test(
         {**_WARNING, "store_failures": True},
         nodes.opening(),
-        assigned(guards=f"{active} | selectattr('rule', 'in', {one_line(rules)}) | list")
+        assigned(guards=f"{ACTIVE_GUARDS} | selectattr('rule', 'in', {one_line(rules)}) | list")
         + printed("insitu_tune()"),
         f"SELECT\n  {nodes.named(key, 'insitu_guarded')},\n  {explained(nodes, GUARDS, 'insitu_guard')}",
         f"FROM ({rows(key)}) AS insitu_guarded\nWHERE insitu_guard > 0",

@@ -1,5 +1,6 @@
 """Finds a person's rows in the tables of one entry, which may have been removed from insitu.yml."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -8,6 +9,7 @@ from insitu.config.features import FeatureTable
 from insitu.errors import InsituError
 from insitu.integrations.dbt.target.forget.subject import SearchedTable, Subject, among, any_of
 from insitu.integrations.dbt.target.inventory import Inventory
+from insitu.names import snake_case
 
 _REJECTION_COLUMNS = ("reason", "column_name", "value", "model_version", "rejected_at")
 # A table with one of these holds no row of anyone's, though a column of its own may be named like a key.
@@ -115,12 +117,20 @@ class EntrySearch:
         return any(map(self.subject.names_among, [self.key, *(table.columns for table in self.sources)]))
 
     def _aliases(self, typed: str) -> list[str]:
-        """Returns a key's other names: in a feature table, any. In a model, the one in its feature tables."""
+        """Returns a column's other names: in a feature table, any.
+
+        In a model, they are the key's name in its feature tables, and an input's name in `__checked`.
+        """
         if self.features:
             return _names_of_key(self.features, typed)
         manifest, node = self._warehouse.manifest, f"{self._own_name}__predictions"
         upstream = manifest.upstream(node) if self.model and manifest.matches(node) else set()
-        return [
+        checked = self.of_kind("checked")
+        pattern = rf"in_\d+_{snake_case(typed)}"
+        inputs = [
+            name for name in (checked.columns if checked else ()) if re.fullmatch(pattern, name.lower())
+        ]
+        return inputs + [
             alias
             for name, table in self._inventory.project.config.features.items()
             if upstream & {name, f"{name}__current"}
