@@ -330,7 +330,7 @@ def test_odd_names_a_key_of_two_parts_and_new_rows_build(tmp_path):
     with chdir(tmp_path):
         assert run_dbt(["build"], echo=False).check().statuses["rows_without_a_key"] == "warn"
     assert query(tmp_path, "select count(probability), min(value_key) from no__predictions") == [(59, "007")]
-    ((features, rows),) = query(tmp_path, "select features, training_rows + holdout_rows from no__versions")
+    ((features, rows),) = query(tmp_path, "select features, training_rows from no__versions")
     assert rows == 54 and "joined_month" in features and "prediction" not in features
 
 

@@ -38,7 +38,8 @@
     {% endif %}
     {% if not changes or insitu_is_partial() %}{{ return(old) }}{% endif %}
     {% set rows %}SELECT {% for column in old.columns %}{{ changes.get(column.name, column.sql) }} AS {{ column.quoted }}{{ ', ' if not loop.last }}{% endfor %} FROM {{ relation }} AS insitu_input{% endset %}
-    {% for sql in [engine.sql.drop_table.format(copy), create_table_as(false, copy, rows)] %}{% do run_query(sql) %}{% endfor %}
+    {% do run_query(engine.sql.drop_table.format(copy)) %}
+    {% do run_query(create_table_as(false, copy, rows)) %}
     {% do adapter.drop_relation(relation) %}
     {% do adapter.rename_relation(copy, relation) %}
     {{ return(insitu_table(relation)) }}
