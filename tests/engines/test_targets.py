@@ -11,6 +11,7 @@ from tests.engines.shop import customers, generate_churn
 
 
 @pytest.mark.engines("postgres", "clickhouse", "spark", "trino", "snowflake")
+@pytest.mark.extended("spark")
 def test_a_project_built_on_duckdb_builds_elsewhere_unchanged(engine, duck, new_project):
     project = new_project(duck)
     project.add_target("prod", engine)

@@ -64,6 +64,7 @@ def expected(project, tables):
     return reference(Project.open(project.path).config.features["listener_features"], tables)
 
 
+@pytest.mark.extended("spark")
 def test_the_listener_example_builds_and_passes_its_guards(project):
     tables = listener_tables()
     prepare(project, LISTENERS, tables)

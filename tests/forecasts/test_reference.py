@@ -70,6 +70,7 @@ def test_a_fit_that_is_stored_in_parts_matches_the_reference(duck):
     assert_matches_reference(built, values, regressors=list(known))
 
 
+@pytest.mark.extended("spark")
 def test_holidays_events_and_regressors_match_the_reference(engine):
     length, horizon, rng = 70, 9, np.random.default_rng(1)
     days, values = times("day", length + horizon, "2023-11-01"), assorted(length, 7)

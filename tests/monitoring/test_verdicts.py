@@ -151,6 +151,7 @@ on_two_engines = pytest.mark.engines("duckdb", "postgres")
 
 
 @on_two_engines
+@pytest.mark.extended("postgres")
 def test_a_label_meets_the_last_prediction_before_it_under_that_period_and_segment(monthly):
     rows = monthly.project.table("m__performance").to_pandas().dropna(subset=["period", "segment"])
     filed = sorted(zip(rows.version_role, rows.period, rows.segment, rows.row_count, strict=True))

@@ -65,6 +65,7 @@ def test_an_unchanged_build_adds_no_row_to_any_table(copy):
     assert sizes() == before and "main.churn__history" in before
 
 
+@pytest.mark.extended
 def test_a_second_run_keeps_the_users_edits_and_versions(copy):
     edited = (copy / "ml/churn.py").read_text().replace("max_iter=60", "max_iter=10")
     (copy / "ml/churn.py").write_text(edited)

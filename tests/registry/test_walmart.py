@@ -12,6 +12,7 @@ EXAMPLE = Path(__file__).parents[2] / "examples" / "walmart"
 
 
 @pytest.mark.engines("duckdb", "postgres")
+@pytest.mark.extended("postgres")
 def test_the_example(engine, project, shared_data):
     project.add_target("prod", engine)
     shutil.copytree(EXAMPLE, project.path, dirs_exist_ok=True, ignore=shutil.ignore_patterns("profiles.yml"))

@@ -20,6 +20,7 @@ def large():
 
 
 @pytest.mark.slow
+@pytest.mark.extended
 def test_two_thousand_trees_of_depth_six_run_on_duckdb(large):
     estimator, frame = large
     assert insitu.compile(estimator).verify(frame[:200]).ok

@@ -142,6 +142,7 @@ def test_ordinary_pipeline(name, data_sets):
     assert_conforms(fitted, data[1000:2900], awkward=60, sample=data[:1500])
 
 
+@pytest.mark.extended
 def test_a_default_random_forest_on_adult(data_sets, duck):
     data, y = data_sets["adult"]
     fitted = seeded(scaled(dense(), en.RandomForestClassifier())).fit(data[2000:], y[2000:])
