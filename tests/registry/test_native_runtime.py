@@ -88,6 +88,22 @@ def test_a_file_is_scored_guarded_and_recorded_and_only_new_rows_are_scored_agai
 
 
 @pytest.mark.extended
+def test_an_input_that_differs_at_each_read_is_scored_as_the_build_read_it(duck, new_project):
+    shop = new_project(duck)
+    pipeline = with_a_file(shop)
+    shop.write(
+        "models/live.sql", "SELECT * REPLACE (price + random() AS price) FROM {{ ref('store_weeks') }}"
+    )
+    shop.write("insitu.yml", (FROM_FILE % NATIVE).replace("store_weeks", "live"))
+    shop.insitu("generate")
+    shop.dbt("run", "-s", "+sales__predictions")
+    shop.dbt("build", "-s", "+sales__history")
+    recorded = shop.table("sales__history").to_pandas().query("dbt_valid_to.isna()")
+    assert len(recorded) == 40
+    np.testing.assert_allclose(recorded.probability, pipeline.predict_proba(recorded)[:, 1], rtol=1e-5)
+
+
+@pytest.mark.extended
 def test_the_parity_test_fails_for_a_loop_that_adds_up_wrongly(duck, new_project, monkeypatch):
     shop, original = new_project(duck), EnsembleSums.__call__
     with_a_file(shop)

@@ -57,8 +57,9 @@
         {% set plan = insitu_stored_plan(job.name, job.tables, role, true, this) if job.tables else context[job.name ~ '__bundle'](this) %}
         {% if plan.joins_computed and plan.version not in queries %}
             {% set aliases, known = plan.inputs | map(attribute='alias') | list, plan.programs.get('known') %}
+            {% set input = insitu_model_input(job.name, job.inputs.scoring, job.inputs.checked) if role == 'champion' and 'checked' in job.inputs else insitu_table(job.inputs.scoring, true) %}
             {% set select = 'SELECT ' ~ aliases | join(', ') ~ ' FROM (' %}
-            {% set rows = select ~ insitu_rows(plan, insitu_table(job.inputs.scoring, true), [], []) ~ ') AS insitu_rows' %}
+            {% set rows = select ~ insitu_rows(plan, input, [], []) ~ ') AS insitu_rows' %}
             {% set rows = 'SELECT DISTINCT * FROM (' ~ rows ~ (' UNION ALL ' ~ select ~ plan.parity.rows ~ ') AS probes' if plan.parity else '') ~ ') AS insitu_all' %}
             {% set reuses = known and insitu_find(old, known.outputs[0].name) %}
             {% set found %}{% if reuses %}{% call insitu_apply(plan, 'known', aliases) %}{{ rows }}{% endcall %} SELECT * FROM insitu_scored{% endif %}{% endset %}

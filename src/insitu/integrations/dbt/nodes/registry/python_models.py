@@ -20,6 +20,7 @@ from insitu.integrations.dbt.nodes.jinja import (
     printed,
     returning,
 )
+from insitu.integrations.dbt.nodes.model_nodes import ModelNodes
 from insitu.integrations.dbt.nodes.registry.archives import (
     EstimatorCode,
     estimator_code,
@@ -115,6 +116,8 @@ def _job(
     libraries = code.libraries | ({"skops"} if config.runtime == "python" else set())
     settings, first_cells = _dbt_config(role, config, platform, libraries)
     inputs = {"scoring": project.ref(config.input, ("models", name, "input"))}
+    if role == "computed" and ModelNodes(name, config, project, dialect).has_checked:
+        inputs["checked"] = call("ref", f"{name}__checked")
     if config.train and role != "computed":
         inputs["training"] = project.ref(config.train.input, ("models", name, "train", "input"))
         inputs |= {f"{table}__built": f"ref('{table}__built')" for table in project.config.features}

@@ -26,7 +26,9 @@ def checked_node(nodes: ModelNodes) -> str:
     keep = Expression(f"({one_line(nodes.config.key + nodes.config.keep)} + {TIME_INPUTS}) | unique | list")
     return nodes.model(
         {"materialized": "table", **nodes.reporting("checked", "insitu_flagged > 0")},
-        nodes.opening(live=True) + printed("insitu_tune()"),
+        # `__computed` reads this node, which therefore must not depend on it.
+        assigned(plan=f"{nodes.name}__bundle(computed=this)", input=nodes.live_input)
+        + printed("insitu_tune()"),
         printed(call("insitu_rows", PLAN, INPUT, keep, ACTIVE_GUARDS, to_store=True)),
     )
 
