@@ -86,6 +86,10 @@ def test_a_file_is_scored_guarded_and_recorded_and_only_new_rows_are_scored_agai
     assert_scored()
     assert looped == [2] and "insitu_stage" not in str(shop.query("SHOW ALL TABLES")["name"].to_pylist())
 
+    with_a_file(shop, trees=3)
+    log = shop.dbt("run", "-s", "sales__computed", check=False).log
+    assert "Run `insitu generate`" in log and "Traceback" not in log
+
 
 @pytest.mark.extended
 def test_an_input_that_differs_at_each_read_is_scored_as_the_build_read_it(duck, new_project):

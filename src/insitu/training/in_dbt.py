@@ -24,7 +24,7 @@ from insitu.training.provenance import ACTOR_VARIABLES, COMMIT_VARIABLES, this_r
 from insitu.training.settings import TrainingSettings
 from insitu.training.train import train
 from insitu.training.upkeep import bring_up_to_date
-from insitu.warehouse.sessions import open_session
+from insitu.warehouse.sessions import Session, open_session
 
 Job = Mapping[str, Any]
 
@@ -32,17 +32,25 @@ Job = Mapping[str, Any]
 def run_job(session: Any, job: Job) -> Any:
     """Returns the node's rows, as the kind of data frame that the session's adapter stores."""
     connection = open_session(session, find_dialect(job["engine"]))
-    if job["file"]:
-        return computed_frame(connection, None, job)
-    registry = Registry(job["name"], connection, job["relations"], _run(job), _project_code(job))
     if job["task"] == "compute":
-        return computed_frame(connection, registry, job)
+        try:
+            return computed_frame(connection, None if job["file"] else _registry(connection, job), job)
+        except InsituError as error:  # dbt shows it without a traceback.
+            return _outcome(connection, "failed", str(error))
+    registry = _registry(connection, job)
     try:
-        outcome, message = _train(registry, job)
-    except Exception as error:  # It is recorded, and dbt shows it without a traceback.
+        return _outcome(connection, *_train(registry, job))
+    except Exception as error:  # It is recorded too.
         message = str(error) if isinstance(error, InsituError) else f"{type(error).__name__}: {error}"
-        outcome = "failed"
         registry.record_failure(message)
+        return _outcome(connection, "failed", message)
+
+
+def _registry(connection: Session, job: Job) -> Registry:
+    return Registry(job["name"], connection, job["relations"], _run(job), _project_code(job))
+
+
+def _outcome(connection: Session, outcome: str, message: str) -> Any:
     row = pa.table({"outcome": [outcome], "message": [message]})
     return connection.frame(row.schema, iter([row]))
 

@@ -20,7 +20,8 @@
         {% call statement('main', language='python', auto_begin=false) %}{{ create_table_as(false, relation, script, 'python') }}{% endcall %}
         {% do created.append(relation) %}{% do insitu_drop_stages(queries.values() | join(' ')) %}
         {% do insitu_commit() %}
-        {% set status, message = ('computed', '') if queries else run_query('SELECT * FROM ' ~ relation).rows[0] %}
+        {% set first = run_query('SELECT * FROM ' ~ relation ~ ' LIMIT 1') %}
+        {% set status, message = first.rows[0] if first.column_names[0] | lower == 'outcome' else ('computed', '') %}
         {% if job.role == 'training' %}{% do insitu_seen(job.name).update({'roles': none, 'trained': status == 'trained'}) %}{% endif %}
         {% if message %}{% do insitu_fail(message) if status == 'failed' else log('insitu: ' ~ message, info=true) %}{% endif %}
     {% elif not load_relation(relation) %}
