@@ -8,7 +8,7 @@ from catboost import CatBoostClassifier
 from lightgbm import LGBMClassifier, LGBMRegressor
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import GradientBoostingClassifier as Boosting
-from sklearn.ensemble import GradientBoostingRegressor
+from sklearn.ensemble import GradientBoostingRegressor, RandomForestRegressor
 from sklearn.ensemble import RandomForestClassifier as Forest
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.neural_network import MLPClassifier
@@ -65,6 +65,7 @@ CASES = (
     Case("forest-100x3", "telco", lambda: Forest(100, max_depth=3, random_state=0)),
     Case("forest-50x10", "adult", lambda: Forest(50, max_depth=10, random_state=0)),
     Case("forest-50x6", "coast", lambda: Forest(50, max_depth=6, random_state=0)),
+    Case("forest-100x4", "housing", lambda: RandomForestRegressor(max_depth=4, random_state=0)),
     Case("boosting-100x6", "housing", lambda: GradientBoostingRegressor(max_depth=6, random_state=0)),
     Case("boosting-30x3", "coast", lambda: Boosting(n_estimators=30, random_state=0)),
     Case("xgboost-100x6", "adult", lambda: _xgboost(100)),
@@ -82,4 +83,9 @@ CASES = (
     Case("boosting-100x3", "census", lambda: Boosting(random_state=0)),
     Case("lightgbm-100x6", "census", lambda: _lightgbm(LGBMClassifier, 100)),
     Case("logistic", "bank", lambda: LogisticRegression(max_iter=300), "linear"),
+    Case("xgboost-100x6", "flights", lambda: _xgboost(100)),
+    Case("boosting-100x3", "ames", lambda: GradientBoostingRegressor(random_state=0)),
+    Case("forest-100x4", "walmart", lambda: RandomForestRegressor(max_depth=4, random_state=0)),
+    Case("lightgbm-100x6", "retail", lambda: _lightgbm(LGBMClassifier, 100)),
+    Case("forest-100x3", "titanic", lambda: Forest(100, max_depth=3, random_state=0)),
 )

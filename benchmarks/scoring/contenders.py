@@ -13,12 +13,13 @@ from insitu.model.verification import compare
 INPUT, RESULT = "scoring_input", "scoring_result"
 # Ten million rows of one-hot columns would not fit in memory.
 _BATCH = 1_000_000
+ENOUGH_SECONDS = 4
 
 
-def best_time(engine, work, repeats, clock, enough_seconds=4):
+def best_time(engine, work, repeats, clock):
     """The least time of some runs; a slow contender runs once."""
     times = []
-    while len(times) < repeats and sum(times) < enough_seconds:
+    while len(times) < repeats and sum(times) < ENOUGH_SECONDS:
         engine.execute(engine.dialect("drop_table", RESULT))
         start = clock()
         work()
@@ -26,9 +27,9 @@ def best_time(engine, work, repeats, clock, enough_seconds=4):
     return min(times)
 
 
-def create_result(engine, select, name=RESULT):
-    """Postgres's JIT and Spark's whole-stage code slow both tools' SQL, so they are off for both."""
-    before, after = engine.dialect("before_scoring"), engine.dialect("after_scoring")
+def create_result(engine, select, name=RESULT, tuned=True):
+    """Postgres's JIT and Spark's whole-stage code slow both tools' trees, so `tuned` turns them off."""
+    before, after = (engine.dialect(when) * tuned for when in ("before_scoring", "after_scoring"))
     create = engine.dialect("create_table_as", name, select)
     # Postgres keeps the setting for one transaction; Spark takes one statement at a time.
     for statement in (before, create, after) if after else ("; ".join(filter(None, (before, create))),):
@@ -36,12 +37,13 @@ def create_result(engine, select, name=RESULT):
 
 
 def with_insitu(engine, model):
-    """What `Model.sql` gives or, for a model too large for that, the statements that dbt would run."""
-    statements = model._select(INPUT, engine.dialect, ["id"]).statements(RESULT)
+    """What `Model.sql(in_order=False)` gives or, for a large model, the stages that dbt would run."""
+    scoring = model._select(INPUT, engine.dialect, ["id"])
+    statements = scoring.statements(RESULT)
 
     def work():
         for name, select in statements:
-            create_result(engine, select, name)
+            create_result(engine, select, name, bool(scoring.settings))
         for name, _ in statements[:-1]:
             engine.execute(engine.dialect("drop_table", name))
 

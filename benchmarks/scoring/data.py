@@ -12,7 +12,7 @@ from insitu.names import snake_case
 DATA = Path(__file__).parents[3] / "shared" / "data"
 
 # No choice in the compiler was made by timing these.
-HELD_OUT = ("bank", "census")
+HELD_OUT = ("bank", "census", "flights", "ames", "walmart", "retail", "titanic")
 
 
 @cache
@@ -56,6 +56,39 @@ def _census():
     return frame.drop(columns=["id", "year", "prediction", "predicted_probability"]), "employed"
 
 
+def _calendar(times):
+    return {"month": times.dt.month, "weekday": times.dt.weekday, "hour": times.dt.hour}
+
+
+def _flights():
+    frame = pd.read_parquet(DATA / "flights" / "departures.parquet").sample(30_000, random_state=0)
+    return frame[["origin", "carrier"]].assign(
+        **_calendar(frame.scheduled_at), late=frame.dep_delay > 15
+    ), "late"
+
+
+def _ames():
+    frame = pd.read_csv(DATA / "ames" / "housing.csv", index_col=0).drop(columns=["Order", "PID"])
+    return frame.loc[:, frame.isna().mean() < 0.01].astype({"SalePrice": float}), "SalePrice"
+
+
+def _walmart():
+    frame = pd.read_csv(DATA / "walmart" / "Walmart_sales.csv")
+    return frame.assign(Date=pd.to_datetime(frame.Date, dayfirst=True).dt.dayofyear), "Weekly_Sales"
+
+
+def _retail():
+    frame = pd.read_parquet(DATA / "online_retail" / "lines.parquet").sample(30_000, random_state=0)
+    return frame[["UnitPrice", "Country"]].assign(
+        **_calendar(frame.InvoiceDate), bulk=frame.Quantity >= 12
+    ), "bulk"
+
+
+def _titanic():
+    frame = pd.read_csv(DATA / "titanic" / "train.csv")
+    return frame.drop(columns=["PassengerId", "Name", "Ticket", "Cabin"]), "Survived"
+
+
 _READERS = {
     "telco": _telco,
     "adult": lambda: (pd.read_csv(DATA / "adult" / "adult.csv.gz", index_col=0), "income"),
@@ -63,4 +96,9 @@ _READERS = {
     "coast": lambda: _california("ocean_proximity"),
     "bank": lambda: (pd.read_csv(DATA / "bank_marketing" / "bank-additional.csv", sep=";"), "y"),
     "census": _census,
+    "flights": _flights,
+    "ames": _ames,
+    "walmart": _walmart,
+    "retail": _retail,
+    "titanic": _titanic,
 }
