@@ -45,6 +45,8 @@ def measure(project, model, rows, shows_nodes):
         return server_seconds(project.engine) - start, result
 
     def build(label):
+        if project.engine.name == "postgres":  # Between real builds, autovacuum does this.
+            project.execute("ANALYZE")
         spent, run = seconds(project.dbt, "build")
         if shows_nodes:
             slowest = sorted(run.result, key=lambda each: -each.execution_time)[:10]
@@ -60,6 +62,7 @@ def measure(project, model, rows, shows_nodes):
     bare = min(seconds(bare_query(project, model))[0] for _ in range(2))
     builds = [build("first"), build("unchanged")]
     for every in (100, 1):
+        project.execute("DROP VIEW {schema}.m__prepared")  # Postgres would not let go of the input.
         project.load(INPUT, rows := changed(rows, every))
         builds.append(build(f"1 in {every} changed"))
     assert project.query("SELECT COUNT(*) AS n FROM {schema}.m__predictions")["n"][0].as_py() == len(rows)

@@ -39,7 +39,7 @@ POSTGRES = Dialect(
         step_start="WITH insitu_apart AS (SELECT 1) ",
         # Compiling thousands of branches takes many times longer than running them.
         before_scoring="SET LOCAL jit = off",
-        # It expects one row from a join on computed keys, and would pair each label with every fitted row.
+        # It expects one row from a join on computed keys, and would then pair every row with every other.
         before_matching=(
             "SELECT set_config('enable_nestloop', 'off', TRUE), set_config('enable_mergejoin', 'off', TRUE)"
         ),

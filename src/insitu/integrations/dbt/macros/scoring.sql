@@ -55,7 +55,8 @@ SELECT *, {{ plan.hashed | join(plan.settings.key_names) ~ ' AS insitu_hash,' if
 
 {#
     A WITH clause that runs a program over the rows in the call block, and ends in insitu_scored. `alone` says that
-    the caller runs it with `insitu_query`. `table` is what the rows read, where no SQL of the user's is around them.
+    the caller runs it with `insitu_query`. `table` is what the rows read, where no SQL of the user's is around them,
+    or true for a stage.
 #}
 {% macro insitu_apply(plan, name, carried, table=none, alone=false) %}
     {% do insitu_cleans_up() %}
@@ -98,7 +99,7 @@ SELECT *, {{ plan.hashed | join(plan.settings.key_names) ~ ' AS insitu_hash,' if
 {% macro insitu_tune(undone=false, table=none) %}
     {% set engine = insitu_engine() %}
     {% if insitu_running() and engine.sql.before_scoring and (undone or not engine.sql.after_scoring)
-        and ('tuning_reaches_views' not in engine.traits or (table and (load_relation(table.relation) or {}).is_table)) %}
+        and ('tuning_reaches_views' not in engine.traits or table is true or (table and (load_relation(table.relation) or {}).is_table)) %}
         {% do run_query(engine.sql.before_scoring) %}
     {% endif %}
     {{ return('') }}
@@ -157,7 +158,7 @@ FROM insitu_scored
     {% set differences, lines = [], [] %}
     {% if plan.parity and insitu_running() %}
         {# From a table, the engine runs the model as it will on real rows, and cannot fold it into constants. #}
-        {% set scored %}{% call insitu_apply(plan, 'score', plan.parity.carried, alone=true) %}SELECT * FROM {{ insitu_stage(plan.parity.rows) }}{% endcall %}{% endset %}
+        {% set scored %}{% call insitu_apply(plan, 'score', plan.parity.carried, true, alone=true) %}SELECT * FROM {{ insitu_stage(plan.parity.rows) }}{% endcall %}{% endset %}
         {% for probe, difference in insitu_query(scored ~ '\n' ~ plan.parity.comparison) if difference %}
             {% set inputs = plan.parity.inputs[probe | int - 1] %}
             {% do lines.append('  probe ' ~ probe ~ ': ' ~ difference ~ ', for ' ~ inputs) %}

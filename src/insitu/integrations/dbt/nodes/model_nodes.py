@@ -59,6 +59,12 @@ class ModelNodes:
         table = self.live_input if live else self.checked_input
         return assigned(plan=call(f"{self.name}__bundle", *version), input=table)
 
+    @property
+    def joining_by_hash(self) -> str:
+        """Opens a node whose joins the engine might take for small ones, and then run row by row."""
+        setting = self.dialect("before_matching")
+        return setting and f"{{%- do {call('run_query', setting)} if insitu_running() %}}"
+
     def reporting(self, node: str, condition: str = "1 = 1") -> dict[str, str]:
         """Returns the config by which a node tells later ones whether any of its rows meet a condition."""
         return {"post_hook": printed(call("insitu_report_rows", self.name, node, condition))}

@@ -104,9 +104,9 @@ def _outcomes(nodes: ModelNodes, labels: LabelTable, output: str, recorded: list
         measuring=config.measuring,
     )
     variables = {node: call("insitu_table", nodes.ref(node)) for node in recorded}
-    if setting := dialect("before_matching"):
-        sql = f"{{%- do {call('run_query', setting)} if insitu_running() %}}\n{sql}"
-    return f"{assigned(judged=call('insitu_target', PLAN, output), **variables)}\n{sql}"
+    return (
+        f"{assigned(judged=call('insitu_target', PLAN, output), **variables)}{nodes.joining_by_hash}\n{sql}"
+    )
 
 
 def _shadow_log(nodes: ModelNodes) -> str:

@@ -81,7 +81,7 @@ def _reasons_model(nodes: ModelNodes, reasons: Reasons) -> str:
         nodes.opening(),
         *named,
         assigned(plan=call("insitu_with_reasons", PLAN, reasons.digest)),
-        assigned(previous=call("insitu_previous", PLAN, INPUT, key)),
+        assigned(previous=call("insitu_previous", PLAN, INPUT, key)) + nodes.joining_by_hash,
         applied("score", changed, [*kept(key), "insitu_hash"], table=INPUT),
         f"SELECT {nodes.named(key)}, {outputs('score', key)}, {VERSION}, insitu_hash AS input_hash",
         f"FROM {RESULT} WHERE {PROBLEM} = 0",

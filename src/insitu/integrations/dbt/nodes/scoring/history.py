@@ -45,6 +45,7 @@ def history_node(nodes: ModelNodes) -> str:
     opening = nodes.opening() + assigned(
         as_is=f"{one_line(config.key)} + {TIME_INPUTS}", scored=call("insitu_table", nodes.ref("predictions"))
     )
+    opening += printed("insitu_tune()") + nodes.joining_by_hash
     # dbt would find the unchanged rows too, but only after it has gathered all their columns.
     changed = printed(call("insitu_unless_open", scored, [*identifying, *VERSION_COLUMNS]))
     source = changed if is_snapshot else nodes.table("predictions")

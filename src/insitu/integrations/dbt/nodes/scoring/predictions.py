@@ -38,7 +38,9 @@ def predictions_node(nodes: ModelNodes) -> str:
     keep, source, carried_over = config.key + config.keep, passing_rows(config.key + config.keep), []
     preamble = [nodes.opening(), printed(call(f"{nodes.name}__gates", PLAN, INPUT))]
     if config.materialized == "incremental":
-        preamble.append(assigned(previous=call("insitu_previous", PLAN, INPUT, config.key)))
+        preamble.append(
+            assigned(previous=call("insitu_previous", PLAN, INPUT, config.key)) + nodes.joining_by_hash
+        )
         source, unchanged = _incremental(nodes, source)
         carried_over = [either("previous", f"UNION ALL\n{unchanged}")]
     return nodes.model(
@@ -98,7 +100,7 @@ def rejected_node(nodes: ModelNodes) -> str:
         {"materialized": _kind(nodes), **(nodes.reporting("rejected") if nodes.has_checked else {})},
         nodes.opening(),
         assigned(guards=call("insitu_guards", PLAN, INPUT)),
-        applied("checks", rows(key), Expression(f"{[*kept(key), 'insitu_guard']} + {shown}")),
+        applied("checks", rows(key), Expression(f"{[*kept(key), 'insitu_guard']} + {shown}"), table=INPUT),
         _select(nodes.named(key, "insitu_failed"), explained(nodes, CAUSES, "insitu_cause"), VERSION)
         + f"FROM (SELECT *, {CAUSE} AS insitu_cause FROM {RESULT}) AS insitu_failed\nWHERE insitu_cause <> 0",
     )
@@ -136,7 +138,7 @@ def shadow_node(nodes: ModelNodes) -> str:
         {"materialized": "table"},
         nodes.opening("challenger", live=True),
         assigned(plan=call("insitu_if_readable", PLAN, INPUT)),
-        applied("score", passing_rows(keep), [*kept(keep), "insitu_hash"]),
+        applied("score", passing_rows(keep), [*kept(keep), "insitu_hash"], table=INPUT),
         _predictions(nodes),
     )
 
