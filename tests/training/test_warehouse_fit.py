@@ -9,6 +9,7 @@ import pytest
 from insitu.errors import InsituError, UnsupportedError
 from insitu.training.estimator import Code, build_estimator
 from insitu.training.weights import fit_weighted
+from tests.harness import CI_ENGINES
 from tests.registry.shop import REGIONS, held_out_by_hash, new_registry, plan, trained
 
 HEAD = """\
@@ -86,6 +87,7 @@ def assert_same_answers(model, library, tolerance=1e-6):
 
 
 @pytest.mark.extended("spark")
+@pytest.mark.engines(*CI_ENGINES)
 def test_every_engine_fits_the_librarys_logistic_regression(engine):
     registry, model, library = fitted_both_ways(
         engine, "usual(LogisticRegression(**EXACT))", "bought", weight="size"
@@ -112,6 +114,7 @@ MODELS = {
 
 @pytest.mark.extended("postgres", "clickhouse", "spark")
 @pytest.mark.parametrize(("expression", "target"), MODELS.items())
+@pytest.mark.engines(*CI_ENGINES)
 def test_each_linear_model_gets_the_librarys_converged_answer(engine, expression, target):
     assert_same_answers(*fitted_both_ways(engine, f"usual({expression})", target, weight="size")[1:])
 
@@ -141,6 +144,7 @@ PIPELINES = {
 
 @pytest.mark.extended("postgres", "clickhouse", "spark")
 @pytest.mark.parametrize("name", PIPELINES)
+@pytest.mark.engines(*CI_ENGINES)
 def test_each_transformer_learns_what_it_would_from_all_rows(engine, name):
     features = ["age", "income", "visits", "region", "shop", "member"]
     assert_same_answers(*fitted_both_ways(engine, PIPELINES[name], "spend", features=features)[1:])
