@@ -2,6 +2,7 @@
 
 import time
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -21,7 +22,7 @@ def looked_up(engine, plans, zone="UTC", **settings):
 
 def plans_ending(end, dates):
     times = {"since": ["2024-01-01", "2024-02-01", "2024-01-01"], "until": [end, "2299-12-31", end]}
-    times = {name: pd.to_datetime(texts, format="ISO8601") for name, texts in times.items()}
+    times = {name: pd.DatetimeIndex(np.array(texts, "datetime64[us]")) for name, texts in times.items()}
     times = {name: each.date if dates else each for name, each in times.items()}
     return pd.DataFrame({"who": [1, 1, 2], "plan": list("ABA"), **times})
 

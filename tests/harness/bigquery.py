@@ -42,6 +42,7 @@ class BigQuery(Engine):
         self.tables[name] = table
 
     def query(self, sql):
+        sql = sql.replace("SESSION_USER()", "'tests'")  # The evaluator has no session.
         used = {name: table for name, table in self.tables.items() if name in sql}
         catalog = self.api.CatalogBuilder("tests")
         for name, table in used.items():

@@ -15,6 +15,7 @@ from xgboost import XGBClassifier
 import insitu
 from insitu.errors import UnsupportedError
 from tests.conformance import assert_conforms
+from tests.harness import CI_ENGINES
 
 RANDOM = np.random.default_rng(0)
 TEXT = "the a not is good Bad very café ÉTÉ naïve x2 42 snake_case don't e-mail 東京 привет 😀 ½ , \n"
@@ -53,6 +54,7 @@ CASES = {
         *(pytest.param(name, marks=pytest.mark.engines("duckdb")) for name in list(CASES)[3:]),
     ],
 )
+@pytest.mark.engines(*CI_ENGINES)
 def test_a_bag_of_words_gives_the_librarys_answer(name, engine):
     rows, labels = reviews(WORDS)
     assert_conforms(

@@ -21,6 +21,7 @@ from insitu.errors import InsituError, UnsupportedError
 from insitu.frames import Table
 from insitu.model.verification import compare
 from tests.conformance import run_on_engine
+from tests.harness import CI_ENGINES
 from tests.readers.tracing.customers import churned, customers
 
 FORMAT_2 = Path(__file__).parents[2] / "compiler" / "saved" / "format_2.json"
@@ -81,6 +82,7 @@ def test_only_a_model_that_needs_it_is_saved_in_format_2(model):
     assert [json.loads(each.to_json())["format"] for each in (insitu.compile(plain, rows), model)] == [1, 2]
 
 
+@pytest.mark.engines(*CI_ENGINES)  # The file has a text vectorizer.
 def test_a_format_2_file_still_gives_its_recorded_answers(engine):
     model = insitu.load(FORMAT_2)
     probes = pd.DataFrame(model.probes.inputs)
