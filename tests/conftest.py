@@ -3,6 +3,7 @@
 import gc
 import os
 import signal
+from collections import Counter
 from contextlib import ExitStack
 from pathlib import Path
 from unittest.mock import patch
@@ -13,6 +14,8 @@ from hypothesis import HealthCheck, is_hypothesis_test, settings
 
 from tests.harness import CI_ENGINES, ENGINES, unavailable
 from tests.harness.dbt_project import DbtProject
+
+FAST_CASES = 2
 
 os.environ.update(
     DO_NOT_TRACK="1",
@@ -44,7 +47,9 @@ def pytest_addoption(parser):
         default=",".join(CI_ENGINES),
         help=f"engines to run on, with commas between, out of {', '.join(ENGINES)} (default: %(default)s)",
     )
-    parser.addoption("--fast", action="store_true", help="leave out the slow tests, and all that run dbt")
+    parser.addoption(
+        "--fast", action="store_true", help=f"run {FAST_CASES} cases of each quick test, and no dbt"
+    )
     parser.addoption("--extended", action="store_true", help="also run the tests that are marked extended")
     parser.addoption("--hosted", action="store_true", help="run the tests that need the hosted dbt adapters")
 
@@ -101,8 +106,13 @@ def pytest_collection_modifyitems(config, items):
         allowed = [_selected(config), *(marker.args for marker in item.iter_markers("engines"))]
         return name is None or all(name in names for names in allowed)
 
-    config.hook.pytest_deselected(items=[item for item in items if not wanted(item)])
-    items[:] = filter(wanted, items)
+    kept, cases = [], Counter()
+    for item in filter(wanted, items):
+        cases[item.function] += 1
+        if cases[item.function] <= FAST_CASES or not config.getoption("--fast"):
+            kept.append(item)
+    config.hook.pytest_deselected(items=list(set(items) - set(kept)))
+    items[:] = kept
 
 
 @pytest.fixture(scope="session", autouse=True)

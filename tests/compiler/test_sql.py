@@ -238,6 +238,7 @@ def test_a_refused_row_whose_infinities_cancel_stops_no_walk(engine, small_trees
 
 
 @pytest.mark.parametrize("steps", [4, 12])
+@pytest.mark.slow
 def test_a_statement_ends_inside_a_walk_only_where_it_must(steps, duck, small_trees_in_arrays, monkeypatch):
     dialect = replace(duck.dialect, budget=replace(duck.dialect.budget, steps=steps, tree_splits=100_000))
     monkeypatch.setattr(duck, "dialect", dialect)

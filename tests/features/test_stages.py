@@ -26,6 +26,7 @@ def test_the_demos_sql_is_short_and_every_cte_has_a_comment():
     assert len(re.findall(r"(?m)^-- .*\n_\w+ AS \($", draft.sql)) == len(re.findall(r"(?m)^\),?$", draft.sql))
 
 
+@pytest.mark.slow
 def test_stages_give_the_same_rows_and_agree_on_the_time(duck):
     tables = random_tables(seed=17, cutoffs=10)
     moments = tables["moments"].assign(place=range(len(tables["moments"])))

@@ -65,6 +65,7 @@ def test_dates_begin_at_midnight_whatever_the_sessions_zone(engine, zone):
         check(engine, define(COUNT, timezone=zone), tables)
 
 
+@pytest.mark.slow
 def test_events_may_be_dates_too(duck):
     tables = random_tables(seed=7)
     plays = tables["plays"].dropna(subset="happened")
@@ -178,6 +179,7 @@ def test_an_event_dated_in_the_future_closes_no_label(duck):
 
 
 @pytest.mark.parametrize("schedule", [{"every": "1d"}, {"every": "5d", "end": "2024-11-20"}])
+@pytest.mark.slow
 def test_a_schedule_gives_the_features_of_the_same_dates_in_a_table(duck, schedule):
     plays = random_tables(seed=18)["plays"]
     columns = {name: TOTALS[name] for name in ("priced", "days_ever", "spend", "faded", "since_last")}

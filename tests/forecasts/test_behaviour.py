@@ -31,6 +31,7 @@ def relative_error(found, truth):
     ("period", "length", "cycle", "horizon"),
     [("hour", 420, 24, 60), ("day", 400, 7, 30), ("week", 130, 52, 60), ("month", 36, 12, 20)],
 )
+@pytest.mark.slow
 def test_no_forecast_changes_when_rows_after_its_origin_do(duck, period, length, cycle, horizon):
     values, moments = assorted(length, cycle), times(period, length + horizon)
     chosen = {"missing": "gap", "backtests": 6}
@@ -210,6 +211,7 @@ def test_intervals_cover_what_they_say_at_every_step(duck, kind):
 
 
 @pytest.mark.parametrize("kind", ["normal", "counts", "intermittent", "wandering"])
+@pytest.mark.slow
 def test_false_alarms_stay_within_the_stated_rate(duck, kind):
     built = forecast_of(
         duck, noise(kind, (300, 100)), "day", 1, anomalies={"false_alarm_rate": 0.01}, backtests=2

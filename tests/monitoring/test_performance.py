@@ -264,6 +264,7 @@ def test_the_default_limit_is_the_documented_one(engine):
     assert (limit["period"], limit["expected"]) == (MONTHS[1], pytest.approx(0.88 - 0.038 - 3 * noise))
 
 
+@pytest.mark.slow
 def test_noise_alone_misses_no_default_limit(duck):
     for seed in range(15):
         holdout, now = judged("champion", 150, 1.2, seed + 100), judged("champion", 100, 1.2, seed)

@@ -114,6 +114,7 @@ def with_categories(rows):
         pytest.param("path", three_classes, marks=ELSEWHERE_EXTENDED),
     ],
 )
+@pytest.mark.slow
 def test_trees_equal_xgboosts_contributions(engine, method, target):
     pipeline, training = fitted(xgboost.XGBClassifier(n_estimators=4, max_depth=4), target)
     found, parts = reasons(insitu.compile(pipeline, training), FRESH[INPUTS], engine, method=method, top=2)
@@ -161,6 +162,7 @@ def test_a_path_of_more_splits_than_a_32_bit_integer_has_bits(engine):
     assert_equal(found, parts, expected, in_numpy.base_value, 1e-9)
 
 
+@pytest.mark.slow
 def test_gaps_and_native_categories_follow_xgboost(duck):
     rows = listeners(2000, 0)
     booster = xgboost.XGBRegressor(n_estimators=6, enable_categorical=True).fit(

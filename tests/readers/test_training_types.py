@@ -66,6 +66,7 @@ def test_every_row_of_the_sample_is_checked(monkeypatch):
         (MinMaxScaler(), RandomForestRegressor(2, max_depth=5)),
     ],
 )
+@pytest.mark.slow
 def test_trees_after_a_float32_scaler_ask_for_a_sample(scaler, trees):
     pipeline, narrow = make_pipeline(scaler, trees), NUMBERS.astype(np.float32)
     assert insitu.compile(pipeline.fit(NUMBERS, TARGET)).verify(NUMBERS)

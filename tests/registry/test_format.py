@@ -71,6 +71,7 @@ def test_a_registry_of_format_1_is_listed_scored_and_moved_with_no_ml_library(du
     assert list(answers["prediction"]) == pytest.approx(STORED["predictions"][first], rel=1e-9)
 
 
+@pytest.mark.slow
 def test_the_commands_that_fit_nothing_need_no_pandas():
     commands = ", ".join(
         f"insitu.cli.{name}" for name in ("accept", "copy", "promote", "recompile", "register", "rollback")

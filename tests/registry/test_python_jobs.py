@@ -36,6 +36,7 @@ def launch(monkeypatch, session, **job):
     return launcher.model(None, session)
 
 
+@pytest.mark.slow
 def test_the_archive_holds_all_that_training_imports_and_fits_one_statement():
     folder = launcher.unpack(insitu_archive())
     done = subprocess.run([sys.executable, "-I", "-c", IMPORT_ALONE, folder], capture_output=True, text=True)

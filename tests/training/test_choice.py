@@ -52,6 +52,7 @@ def chosen(duck, rows, **settings):
         ),
     ],
 )
+@pytest.mark.slow
 def test_the_model_that_suits_the_rows_is_chosen(duck, target, family, log, metric, floor):
     _, outcome, leaderboard = chosen(duck, table(target))
     assert (leaderboard.winner.candidate.family, leaderboard.winner.candidate.log) == (family, log)
@@ -66,6 +67,7 @@ def test_a_stored_leaderboard_opens_and_its_cheapest_model_within_noise_wins():
     assert leaderboard.winner.candidate.build(leaderboard.problem)[-1].func is np.log
 
 
+@pytest.mark.slow
 def test_the_same_rows_choose_the_same_version_and_the_written_file_is_that_model(duck):
     rows = table(lambda rows, noise: np.digitize(rows.a * rows.b + noise / 9, [-0.3, 0.3]), 200)
     registry, first, leaderboard = chosen(duck, rows)

@@ -81,6 +81,7 @@ def test_near_copies_of_an_entity_do_not_flatter_a_forest(duck):
     assert outcome.holdout == "the rows of 20% of the values of id"
 
 
+@pytest.mark.slow
 def test_a_forest_that_only_remembers_each_customers_weeks_does_not_win(duck):
     random = np.random.default_rng(0)
     rows = pd.MultiIndex.from_product([range(150), range(40)], names=["store", "week"]).to_frame(index=False)

@@ -98,6 +98,7 @@ def test_a_matrix_past_the_budget_is_refused_with_its_size(duck):
         streamed(new_registry(duck), "LGBMRegressor(**QUIET)", "spend", memory="100KB")
 
 
+@pytest.mark.slow
 def test_early_stopping_is_refused_by_name(duck):
     with pytest.raises(UnsupportedError, match=r"'xgbregressor' .* early_stopping_rounds=5"):
         streamed(new_registry(duck), "sparse(XGBRegressor(early_stopping_rounds=5))", "spend")

@@ -241,6 +241,7 @@ def test_a_split_by_time_is_refitted_on_every_row(duck):
     assert registry.history().versions[0].training_rows == len(ROWS)
 
 
+@pytest.mark.slow
 def test_a_change_to_a_row_outside_the_sample_makes_training_due(duck):
     registry, code = new_registry(duck), HEAD + "usual(Ridge())"
     settings = {"target": "spend", "fit": "warehouse", "max_rows": 1_000, "retrain": "on_change"}

@@ -87,6 +87,7 @@ def combining():
     return estimator
 
 
+@pytest.mark.slow
 def test_combinations_of_levels_and_borders_conform(combining):
     kinds = [list(map(type, counter.elements)) for counter in model_of(combining).counters]
     assert any(kind.count(AnyLevel) > 1 for kind in kinds)
@@ -164,6 +165,7 @@ def test_the_best_iteration_is_honoured():
 @pytest.mark.parametrize(
     ("format", "case"), [("cbm", "classes"), ("json", "depthwise"), ("json", "counters")]
 )
+@pytest.mark.slow
 def test_files_compile_like_their_model(format, case, tmp_path):
     estimator, target = CATEGORY_CASES[case]
     estimator.fit(AS_TEXT, target, cat_features=CATEGORIES).save_model(tmp_path / "model", format)

@@ -65,6 +65,7 @@ def test_every_objective_and_setting_conforms(case):
 
 
 @pytest.mark.parametrize("objective", ["lambdarank", "rank_xendcg"])
+@pytest.mark.slow
 def test_rankers_conform(objective):
     ranker = lightgbm.LGBMRanker(objective=objective, n_estimators=4, verbose=-1)
     assert_conforms(ranker.fit(NUMERIC, TIER, group=[30] * 10), NUMERIC)

@@ -62,6 +62,7 @@ def test_groups_by_number_or_boolean_with_models_fitted_on_arrays(store):
     assert_conforms(models, data, by="store")
 
 
+@pytest.mark.slow
 def test_a_thousand_groups_fit_in_one_query():
     data = pd.DataFrame({"store": np.arange(1000), "size": np.linspace(0, 1, 1000)})
     first = Ridge().fit(data[["size"]], data["size"])

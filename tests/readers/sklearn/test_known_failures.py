@@ -167,6 +167,7 @@ def test_scaling_comes_from_training_and_not_from_the_rows_scored():
 
 
 @pytest.mark.engines("duckdb", "postgres")
+@pytest.mark.slow
 def test_fifteen_hundred_trees(engine):
     data = numbers()
     fitted = GradientBoostingRegressor(n_estimators=1500, max_depth=2, random_state=0).fit(data, noise(120))

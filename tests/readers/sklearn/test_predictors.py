@@ -155,6 +155,7 @@ def test_a_tag_that_every_training_row_has():
 
 
 @pytest.mark.parametrize("library", ["xgboost.XGBClassifier", "lightgbm.LGBMClassifier"])
+@pytest.mark.slow
 def test_boosters_inside_ensembles(library):
     module, name = library.split(".")
     booster = getattr(pytest.importorskip(module), name)(
