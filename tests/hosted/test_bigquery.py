@@ -28,7 +28,8 @@ client = Client({project!r}, AnonymousCredentials(), client_options={{"api_endpo
 sys.modules["bigframes"] = sys.modules["bigframes.pandas"] = bigframes = MagicMock()
 session = bigframes.pandas.get_global_session()
 session.bqclient, session.read_gbq_query = client, stored_by
-session.read_arrow = lambda row: stored_by("SELECT %(outcome)r a, %(message)r b" % row.to_pylist()[0])
+as_query = "SELECT %(outcome)r AS outcome, %(message)r AS message"
+session.read_arrow = lambda row: stored_by(as_query % row.to_pylist()[0])
 """
 
 
