@@ -1,4 +1,4 @@
-"""With default settings, no build or status calls a model better than it is. All of it runs through dbt."""
+"""With default settings, no build or status calls a model better than it is."""
 
 import datetime as dt
 import json
@@ -14,6 +14,8 @@ import insitu
 from insitu.demo import story
 from insitu.demo.folder import write_demo
 from insitu.integrations.dbt.target.run_dbt import DbtOptions, run_dbt
+from insitu.report.verdict import _first_version
+from insitu.sql.dialects import DIALECTS
 
 ESTIMATORS = """
 from sklearn.ensemble import RandomForestClassifier
@@ -358,3 +360,11 @@ def test_the_demo_has_no_drift_before_its_planted_fault(tmp_path):
             chosen = ["--select", "+churn__no_drift", "--vars", f"{{insitu_as_of: '{day}'}}"]
             statuses = run_dbt(["build", *chosen], DbtOptions(tmp_path, tmp_path), echo=False).statuses
             assert (statuses["churn__no_drift"], set(statuses.values())) == ("pass", {"success", "pass"})
+
+
+@pytest.mark.parametrize("name", DIALECTS)
+def test_status_sends_nobody_to_a_dbt_build_that_may_not_train(name):
+    config = SimpleNamespace(train=SimpleNamespace(in_dbt=True))
+    tables = SimpleNamespace(name="m", config=config, warehouse=SimpleNamespace(dialect=DIALECTS[name]))
+    by_dbt = name in ("duckdb", "snowflake")
+    assert _first_version(tables) == ("`dbt build`, which trains one" if by_dbt else "`insitu train m`")

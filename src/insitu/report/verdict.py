@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from insitu.config.training_settings import feature_summaries
 from insitu.errors import InsituError
+from insitu.integrations.dbt.nodes.registry.python_platforms import PLATFORMS
 from insitu.integrations.dbt.target.run_dbt import find_program
 from insitu.monitoring.batches import ENOUGH_ROWS
 from insitu.phrases import counted, listed
@@ -138,8 +139,9 @@ def _first_version(tables: ModelTables) -> str:
     train = tables.config.train
     if not train:
         return f"`insitu register {tables.name} FILE`"
-    # A dbt that runs as a program may be dbt 2, which trains nothing.
-    in_dbt = train.in_dbt and "python_models" in tables.warehouse.dialect.traits and not find_program()
+    # `insitu train` always works. dbt may lack a setting that it needs, or be dbt 2, which trains nothing.
+    platform = PLATFORMS.get(tables.warehouse.dialect.name)
+    in_dbt = train.in_dbt and platform and not platform.needs and not find_program()
     return "`dbt build`, which trains one" if in_dbt else f"`insitu train {tables.name}`"
 
 
