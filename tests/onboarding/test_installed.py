@@ -51,7 +51,7 @@ def bare(repository, tmp_path_factory):
 def test_the_wheel_holds_every_file_of_the_package(bare):
     files = (path for path in (ROOT / "src").rglob("*") if path.is_file() and path.suffix != ".pyc")
     expected = {path.relative_to(ROOT / "src").as_posix() for path in files}
-    assert {"insitu/py.typed", "insitu/project/macros/predictions.sql"} <= expected
+    assert {"insitu/py.typed", "insitu/integrations/dbt/macros/scoring.sql"} <= expected
     assert expected <= set(zipfile.ZipFile(bare.wheel).namelist())
 
 
