@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sys
 import uuid
 
 import pyarrow as pa
@@ -30,7 +31,8 @@ class Spark(Engine):
     def start(self):
         if not (shutil.which("java") or os.environ.get("JAVA_HOME")):
             unavailable("Spark needs Java 17 or later")
-        os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
+        # Workers would otherwise run the first Python on the PATH, which need not be this environment's.
+        os.environ.update(SPARK_LOCAL_IP="127.0.0.1", PYSPARK_PYTHON=sys.executable)
         builder = require("pyspark.sql").SparkSession.builder.master("local[2]")
         builder = builder.config(
             map={**self.settings, "spark.sql.warehouse.dir": str(self.folder / "tables")}

@@ -2,6 +2,7 @@
 
 import sqlite3
 import uuid
+import venv
 
 import duckdb
 import numpy as np
@@ -159,6 +160,15 @@ def test_a_table_is_filled_and_rejected_rows_get_no_score(engine):
 
     engine.execute(f"CREATE VIEW {name}_none AS SELECT * FROM {name} WHERE id < 0")
     assert model.score(connection, f"{name}_none", keep="id", runtime="native").shape == (0, 3)
+
+
+@pytest.mark.engines("spark")
+def test_workers_that_lack_a_package_are_named_as_the_cause(engine, tmp_path, monkeypatch):
+    venv.create(tmp_path)
+    monkeypatch.setattr(engine.session.sparkContext, "pythonExec", str(tmp_path / "bin/python"))
+    engine.load(name := f"t{uuid.uuid4().hex[:10]}", shoppers()[0].astype({"city": str}))
+    with pytest.raises(InsituError, match=r"workers cannot import pyarrow\. .* PYSPARK_PYTHON"):
+        fitted("forest").score(engine.session, name, runtime="native")
 
 
 def test_kept_columns_keep_duckdbs_own_types_and_their_order():

@@ -7,7 +7,6 @@ import fcntl
 import os
 import socket
 import struct
-import sys
 from contextlib import ExitStack
 
 import pyspark
@@ -32,9 +31,7 @@ if __name__ == "__main__":
     assert [name for _, name in socket.if_nameindex()] == ["lo"]
     fcntl.ioctl(socket.socket(), SET_INTERFACE_FLAGS, struct.pack("16sH22x", b"lo", UP_AND_RUNNING))
     with ExitStack() as cleanup:
-        os.environ.update(
-            SPARK_HOME=pyspark.__path__[0], SPARK_SCALA_VERSION="2.13", PYSPARK_PYTHON=sys.executable
-        )
+        os.environ.update(SPARK_HOME=pyspark.__path__[0], SPARK_SCALA_VERSION="2.13")
         cluster = Cluster(cleanup)
         for expression, target in MODELS.items():
             if "XGB" in expression and target != "tier":

@@ -1,5 +1,6 @@
 """A user's own connection to an engine, as a `Connection`."""
 
+import re
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from typing import Any
@@ -70,7 +71,10 @@ class DbApiConnection:
         try:
             yield
         except Exception as error:  # Every driver has its own family of errors.
-            raise WarehouseError(f"{self.dialect.name} refused a statement: {str(error)[:2_000]}") from error
+            raise WarehouseError(self._explanation(str(error))) from error
+
+    def _explanation(self, message: str) -> str:
+        return f"{self.dialect.name} refused a statement: {message[:2_000]}"
 
 
 class DuckDBConnection(DbApiConnection):
@@ -93,6 +97,14 @@ class SparkConnection(DbApiConnection):
 
     def _fetch(self, sql: str) -> pa.Table:
         return fetch_spark(self.raw.sql(sql))
+
+    def _explanation(self, message: str) -> str:
+        if missing := re.search(r"ModuleNotFoundError: No module named '(\w+)", message):
+            return (
+                f"Spark's Python workers cannot import {missing[1]}. Install it there, or set PYSPARK_PYTHON "
+                "to a Python that has it before the session starts."
+            )
+        return super()._explanation(message)
 
 
 class ClickHouseConnection(DbApiConnection):
