@@ -19,7 +19,7 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 # These say when and by which run a row was written. The hashes follow the last digit of each feature, in
 # which the two releases of DuckDB may differ.
 INCIDENTAL = r"_at$|^dbt_(valid_from|valid_to|scd_id|invocation_id)$|^run_id$"
-INCIDENTAL += r"|^(input_hash|champion_hash|data_fingerprint)$"
+INCIDENTAL += r"|^(input_hash|insitu_hash|champion_hash|data_fingerprint)$"
 EVENT_TIMES = ("listened_at", "invoiced_at")
 
 
