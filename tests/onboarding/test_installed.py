@@ -65,7 +65,8 @@ def test_a_missing_extra_says_what_to_install(bare, tmp_path, command):
     (tmp_path / "models/rows.sql").write_text("select 1")
     (tmp_path / "dbt_project.yml").write_text("name: shop")
     training = "{input: rows, target: y, estimator: 'ml.py:build'}"
-    (tmp_path / "insitu.yml").write_text(f"models: {{churn: {{key: x, input: rows, train: {training}}}}}")
+    models = f"{{churn: {{key: x, input: rows, train: {training}}}}}"
+    (tmp_path / "insitu.yml").write_text(f"engines: [duckdb]\nmodels: {models}")
     bare.run("insitu", "generate", cwd=tmp_path)
     done = bare.run("insitu", *command.split(), cwd=tmp_path, check=False)
     assert done.returncode == 1 and "pip install " in done.stderr and "Traceback" not in done.stderr
