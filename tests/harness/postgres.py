@@ -52,6 +52,11 @@ class Postgres(Engine):
         with self.connection:
             return fetch_postgres(self.connection, sql)
 
+    def load(self, name, data):
+        # The table's views go with it, as when dbt replaces a table.
+        self.execute(f"DROP TABLE IF EXISTS {name} CASCADE")
+        return super().load(name, data)
+
     def create(self, name, table):
         self.create_empty(name, table, {"string": "TEXT"})
         rows = io.BytesIO()
