@@ -53,8 +53,9 @@ def let_pass(project, days, tables=("history", "rejections", "label_log"), model
 
 def figures(project, node, model="churn"):
     rows = project.table(f"{model}__{node}").to_pandas().drop(columns="measured_at", errors="ignore")
-    order = [name for name in ("model_version", "period", "decile", "column_name") if name in rows]
-    return rows.sort_values(order).reset_index(drop=True)
+    # The drift log has several batches of one period, which differ in their rows.
+    order = ("model_version", "period", "decile", "column_name", "row_count")
+    return rows.sort_values([name for name in order if name in rows]).reset_index(drop=True)
 
 
 def ages(project):
