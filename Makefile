@@ -36,7 +36,7 @@ dbt2: .venv/dbt2/dbt
 # dbt-core 1.12 needs a parser whose releases download a program while they build. A prerelease has a wheel.
 test-dbt-1.12: | $(BIN)/uv
 	$(BIN)/uv venv --quiet --allow-existing .venv/dbt-1.12
-	$(BIN)/uv pip install --quiet --python .venv/dbt-1.12 --group test --editable '.[duckdb,postgres]' \
+	$(BIN)/uv pip install --quiet --python .venv/dbt-1.12 --group test --group boosters --editable '.[duckdb,postgres]' \
 		'dbt-core==1.12.0' 'dbt-core-experimental-parser>=2.0.0a0' --only-binary dbt-core-experimental-parser
 	.venv/dbt-1.12/bin/pytest --engines duckdb,postgres $(or $(ARGS),tests/project tests/registry \
 		tests/engines/test_warehouse.py tests/onboarding/test_demo.py)
@@ -59,7 +59,7 @@ test-oldest: | $(BIN)/uv
 # PyTorch is large, so it has an environment to itself. pip installs it, since pip's settings may name a CPU build.
 test-torch: | $(BIN)/uv
 	$(BIN)/uv venv --quiet --allow-existing --seed .venv/torch
-	$(BIN)/uv pip install --quiet --python .venv/torch --group test --editable '.[duckdb]'
+	$(BIN)/uv pip install --quiet --python .venv/torch --group demo --group test --editable '.[duckdb]'
 	.venv/torch/bin/pip install --quiet 'torch==2.13.0'
 	.venv/torch/bin/pytest --engines duckdb tests/readers/test_torch.py $(ARGS)
 
