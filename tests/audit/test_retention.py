@@ -226,18 +226,15 @@ def test_a_challengers_log_and_the_reasons_are_pruned_too_and_a_person_is_still_
 def test_a_period_closes_once_no_label_is_awaited(engine, labels_recur, judged, wait, closed):
     def recorded(name, months):
         times = pa.array([datetime(2024, month, 15) for month in months], pa.timestamp("us"))
-        engine.load(
-            name, {"id": [7] * len(months), "model_version": ["v"] * len(months), "predicted_at": times}
-        )
+        keys, versions = pa.repeat(7, len(months)), pa.repeat("v", len(months))
+        engine.load(name, pa.table({"id": keys, "model_version": versions, "predicted_at": times}))
         return PythonTable(
             input_table(SimpleNamespace(fetch=engine.query, dialect=engine.dialect), name, name), None
         )
 
     horizon = str(int(datetime(2024, 4, 20, tzinfo=UTC).timestamp()) * 10**6)
     retention = Retention(["id"], None, "month", horizon, engine.dialect)
-    history, outcomes = recorded("kept_history", [1, 2, 3]), recorded("kept_outcomes", judged or [1])
-    if not judged:
-        engine.execute("TRUNCATE TABLE kept_outcomes")
+    history, outcomes = recorded("kept_history", [1, 2, 3]), recorded("kept_outcomes", judged)
     sql = closing_sql([history], outcomes, retention, wait * DAY, labels_recur, no_rows)
     months = engine.query(f"SELECT {engine.dialect('to_text', 'period')} AS day FROM ({sql}) AS closed")
     assert sorted(int(day[5:7]) for day in months[0].to_pylist()) == closed
