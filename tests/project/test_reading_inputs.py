@@ -1,13 +1,21 @@
 """How the macros read the user's columns, on each engine."""
 
 import itertools
+from string import ascii_uppercase
 
+import duckdb
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
+from sklearn.linear_model import Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 
+import insitu
+from insitu.sql.clauses import hashed
 from insitu.sql.reading import number_reader
-from tests.project.shop import customers, fitted
+from tests.project.shop import assert_scored, configure, customers, fitted
 
 
 def test_text_is_read_as_the_very_double_that_python_reads(engine):
@@ -29,11 +37,26 @@ def test_the_input_hash_tells_gaps_zeros_and_swapped_values_apart(engine):
     numbers, texts = [None, 0.0, 1.0, 0.1, np.nextafter(0.1, 1)], [None, "", "a", "A", "ab", "b"]
     rows = list(itertools.product(numbers, numbers, texts, texts))
     engine.load("hashed", pa.table(dict(zip("abcd", zip(*rows, strict=True), strict=True))))
-    dialect = engine.dialect
-    hashed = dialect(
-        "hash_row", dialect("hash_separator").join(dialect("hash_part", name) for name in "abcd")
-    )
-    assert engine.query(f"SELECT COUNT(DISTINCT {hashed}) AS n FROM hashed")[0].to_pylist() == [len(rows)]
+    counted = f"SELECT COUNT(DISTINCT {hashed('abcd', engine.dialect)}) AS n FROM hashed"
+    assert engine.query(counted)[0].to_pylist() == [len(rows)]
+
+
+@pytest.mark.engines("duckdb", "postgres")
+def test_a_change_between_similar_codes_is_scored_and_recorded(project):
+    """DuckDB's own hash gives these 676 codes 256 values. Each key moves to a code that shares its hash."""
+    codes = [f"segment{first} region{second}" for first in ascii_uppercase for second in ascii_uppercase]
+    duck_hashes = duckdb.execute("SELECT HASH(UNNEST(?))", [codes]).fetchall()
+    codes = [code for _, code in sorted(zip(duck_hashes, codes, strict=True))]
+    rows = pd.DataFrame({"id": range(len(codes)), "code": codes})
+    pipeline = make_pipeline(OneHotEncoder(), Ridge()).fit(rows[["code"]], rows.id)
+    insitu.compile(pipeline, sample=pd.concat([rows[["code"]]] * 5)).save(project.path / "ml/churn.json")
+    moved = rows.assign(code=np.roll(codes, 1))
+    for day in (rows, moved):
+        project.load("customers", day)
+        configure(project)
+        project.dbt("build", "--select", "+churn__history")
+    assert_scored(project.table("churn__predictions", "id"), pipeline, moved)
+    assert len(project.table("churn__history")) == 2 * len(rows)
 
 
 @pytest.mark.engines("duckdb", "postgres", "clickhouse")

@@ -45,8 +45,9 @@ def core_plan(
     ]
     program = lower(graph, dialect)
     before, _, after = dialect("hash_row", "\0").partition("\0")
+    hashed = [dialect("hashable_text", each.alias) if each.kind == "text" else each.alias for each in inputs]
     # A later revision may answer otherwise, so rows that an earlier one scored must count as changed.
-    hashed = [each.alias for each in inputs] + [dialect("to_integer", str(REVISION))] * (REVISION > 1)
+    hashed += [dialect("to_integer", str(REVISION))] * (REVISION > 1)
     parts = "".join(dialect("hash_separator") + dialect("hash_part", part) for part in hashed)
     return Plan(
         version=version,

@@ -20,4 +20,5 @@ def joined(texts: Iterable[str], separator: str, dialect: Dialect) -> str:
 
 def hashed(values: Iterable[str], dialect: Dialect) -> str:
     """Returns a 64-bit hash of several values, which may differ between engines and their releases."""
-    return dialect("hash_row", dialect("hash_separator").join(dialect("hash_part", each) for each in values))
+    parts = (dialect("hash_part", dialect("hashable_text", each)) for each in values)
+    return dialect("hash_row", dialect("hash_separator").join(parts))

@@ -19,7 +19,7 @@ FORMAT = 1
 REVISION = 1
 # Raise this when plans gain a part that changes no answer. A stored plan that lacks it still scores, and is
 # compiled again at the next chance.
-PARTS = 3
+PARTS = 4
 
 SOURCE, RESULT, PROBLEM = "insitu_source", "insitu_scored", "insitu_problem"
 VERSION_COLUMNS = ("model_version", "input_hash")

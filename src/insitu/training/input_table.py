@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from insitu.errors import InsituError
+from insitu.sql.clauses import hashed
 from insitu.sql.reading import FAMILIES, NUMBERS, TIMES, Family, family_of, number_reader, shown_reader
 from insitu.sql.row_identity import key_text, row_hash
 from insitu.warehouse.connection import Connection
@@ -108,8 +109,7 @@ class InputTable:
 
     def quick_hash(self, names: Iterable[str]) -> str:
         """Returns the engine's own 64-bit hash of some columns, which a new release of it may change."""
-        parts = (self.dialect("hash_part", self.column(name)) for name in distinct_names(names))
-        return self.dialect("hash_row", self.dialect("hash_separator").join(parts))
+        return hashed(map(self.column, distinct_names(names)), self.dialect)
 
     def number(self, name: str) -> str:
         """Returns a column as a double, which is NULL for NaN and for anything that is no number."""

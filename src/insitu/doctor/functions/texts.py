@@ -2,11 +2,13 @@
 
 import hashlib
 from collections.abc import Iterator
+from string import ascii_uppercase
 
 from insitu.doctor.functions.case import Case, Load, for_each_row, select_list
 from insitu.doctor.functions.samples import ODD_TEXTS
 from insitu.ir import Node, TextOp
 from insitu.ir.text_operations import TEXT_OPERATIONS
+from insitu.sql.clauses import hashed
 from insitu.sql.dialects import Dialect
 from insitu.sql.terms import position_in
 from insitu.sql.texts import operation
@@ -48,10 +50,15 @@ def text(dialect: Dialect, load: Load) -> Iterator[Case]:
     # Only the last two rows are equal. NULL must differ from 0 and from '', and in which column it stands.
     pairs = [(None, None), (0.0, None), (None, ""), (0.0, ""), (1.0, "2"), (2.0, "1"), (2.0, "1")]
     rows = load({"a": [a for a, _ in pairs], "b": [b for _, b in pairs]})
-    hashed = dialect("hash_row", dialect("hash_separator").join(dialect("hash_part", name) for name in "ab"))
-    yield Case("hash_row", f"SELECT {select_list(f'COUNT(DISTINCT {hashed})')} FROM {rows}", [6])
+    hashes_counted = "SELECT " + select_list(f"COUNT(DISTINCT {hashed('ab', dialect)})")
+    yield Case("hash_row", f"{hashes_counted} FROM {rows}", [6])
     different = f"WITH pairs AS (SELECT a, b FROM {rows}), once AS ({dialect('distinct_rows', 'pairs')})"
     yield Case("distinct_rows", f"{different} SELECT COUNT(*) AS found FROM once", [6])
+
+    # A hash that is made for hash tables may give such codes few values, and a change would go unnoticed.
+    codes = [f"segment{first} region{second}" for first in ascii_uppercase for second in ascii_uppercase]
+    rows = load({"a": [0.0] * len(codes), "b": codes})
+    yield Case("hashable_text", f"{hashes_counted} FROM {rows}", [len(codes)])
 
 
 def text_operations(dialect: Dialect, load: Load) -> Iterator[Case]:

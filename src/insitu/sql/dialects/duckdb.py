@@ -19,6 +19,11 @@ DUCKDB = Dialect(
         above_filters="UNNEST([{0}])",
         fail_if_null="COALESCE({0}, ERROR({1}))",
         hash_row="CAST(HASH({0}) >> 1 AS BIGINT)",
+        # HASH takes 8 bytes at a time. Texts that differ only in the last of each have just 256 hashes.
+        hashable_text=(
+            "CASE WHEN TYPEOF({0}) = 'VARCHAR' AND STRLEN($to_text) > 8 "
+            "THEN CAST_TO_TYPE(MD5($to_text), {0}) ELSE {0} END"
+        ),
         # dbt 2 calls a timestamp `datetime` with or without a zone, and a 4-byte float `double`.
         describe="DESCRIBE SELECT * FROM {0}",
         is_date="(TYPEOF({0}) = 'DATE')",

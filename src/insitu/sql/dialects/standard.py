@@ -139,6 +139,8 @@ TEMPLATES = {
     "hash_row": "HASH({0})",
     "hash_part": "{0}",
     "hash_separator": ", ",
+    # What stands for a value in its part, where that may be text which the engine hashes badly.
+    "hashable_text": "{0}",
     # NULL for a column of the type {0}, which on ClickHouse may not allow a cast from NULL.
     "null_as": "CAST(NULL AS {0})",
     # A row for each column of the table {0}, with its type second, where dbt 2 loses part of the type.

@@ -16,6 +16,7 @@ from insitu.errors import TooLargeError
 from insitu.ir import Check, Column, Const, Graph, Input, Lookup, Node, Op, Output
 from insitu.ir.evaluate import Values
 from insitu.ir.functions import ordered_sum
+from insitu.sql.clauses import hashed
 from insitu.sql.operations import constant
 from insitu.sql.program import Program, lower
 from insitu.training.trainers.warehouse.losses import Loss
@@ -105,9 +106,7 @@ class Design:
     def rows_of_levels(self, block: int, is_wanted: Values, each: int) -> list[Values]:
         """Returns the columns of a few rows for each wanted level of one categorical column."""
         dialect, code, listed = self._dialect, self._codes[block], ", ".join(self._columns)
-        order = dialect(
-            "hash_row", dialect("hash_separator").join(dialect("hash_part", c) for c in self._columns)
-        )
+        order = hashed(self._columns, dialect)
         ranked = (
             f"SELECT {listed}, ROW_NUMBER() OVER (PARTITION BY {code} ORDER BY {order}) AS place "
             f"FROM {self.relation} WHERE {self._looked_up(is_wanted.astype(float), code)} > 0"
