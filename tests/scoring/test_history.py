@@ -2,6 +2,7 @@
 
 import datetime
 import hashlib
+import json
 import subprocess
 import sys
 
@@ -162,3 +163,4 @@ def test_an_input_that_is_a_time_is_recorded_as_one(project):
     history = project.table("churn__history", "id").to_pandas()
     assert history.probability.tolist() == pytest.approx(fit.predict_proba(prepare(rows))[:, 1], rel=1e-9)
     assert history.joined.dt.tz_localize(None).tolist() == rows.joined.tolist()
+    assert json.loads(project.insitu("verify", "churn", "--json").stdout)["rows"] == len(rows)

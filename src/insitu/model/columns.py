@@ -4,6 +4,8 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 
+import pyarrow as pa
+
 from insitu.ir import Column, Graph, Input, Label, Level, Node, Op, Replace, walk
 from insitu.model.profile import Profile
 from insitu.readers.whole_model import columns_read_by
@@ -84,3 +86,13 @@ def boolean_levels(levels: Sequence[Label]) -> list[str] | None:
     words = {str(level).lower(): str(level) for level in levels}
     pairs = [[words[no], words[yes]] for no, yes in _BOOLEAN_WORDS if no in words and yes in words]
     return pairs[0] if len(pairs) == 1 and len(words) == len(levels) else None
+
+
+def model_rows(inputs: Sequence[Column], read: pa.Table) -> pa.Table:
+    """Returns rows for `predict`. `read` has the inputs as SQL reads them, so a time is its microseconds."""
+    return pa.table(
+        {
+            column.name: values.cast(pa.int64()).cast(pa.timestamp("us")) if column.kind == "time" else values
+            for column, values in zip(inputs, read.columns, strict=True)
+        }
+    )

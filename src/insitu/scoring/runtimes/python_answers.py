@@ -9,6 +9,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from insitu.model.columns import model_rows
 from insitu.model.plan import planned_inputs
 from insitu.model.project_code import ProjectCode
 from insitu.registry.artifacts import Artifact
@@ -41,14 +42,9 @@ class PythonAnswers:
         return {name: value for name, value in vars(self).items() if name != "model"}
 
     def __call__(self, rows: pa.Table, threads: int = 1) -> list[pa.Array]:
-        """`rows` has the inputs as SQL reads them, so a time is its microseconds. A refused row is NULL."""
-        columns = {
-            column.name: values.cast(pa.int64()).cast(pa.timestamp("us")) if column.kind == "time" else values
-            for column, values in zip(self.model.inputs, rows.columns, strict=True)
-        }
-        return [
-            pa.array(values, from_pandas=True) for values in self.model.numbers(pa.table(columns)).values()
-        ]
+        """`rows` has the inputs as SQL reads them. A refused row is NULL."""
+        answers = self.model.numbers(model_rows(self.model.inputs, rows))
+        return [pa.array(values, from_pandas=True) for values in answers.values()]
 
     def in_engine(self, rows: str, map_rows: MapRows) -> Computed:
         """`rows` selects distinct inputs. Only those that the library scores are kept."""

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from insitu.errors import InsituError
 from insitu.integrations.dbt.project import Project
 from insitu.integrations.dbt.target.connection import Warehouse
 from insitu.integrations.dbt.target.serving import served_model, served_plan, typed_table
+from insitu.model.columns import model_rows
 from insitu.model.verification import Verification, compare
 from insitu.sql import scoring
 from insitu.sql.plan import Plan
@@ -39,7 +39,7 @@ def verify_predictions(warehouse: Warehouse, project: Project, name: str, limit:
     )
     fetched = fetched.rename_columns([column.lower() for column in fetched.column_names])
     rows = fetched.filter(pc.equal(fetched["insitu_changed"], 0))
-    inputs = pa.table({each.name: rows[each.alias] for each in plan.inputs})
+    inputs = model_rows(model.inputs, rows.select([each.alias for each in plan.inputs]))
     actual = {
         output.name: np.array(rows[f"output_{n}"].to_pylist(), dtype=object)
         for n, output in enumerate(model.outputs, 1)
