@@ -185,6 +185,18 @@ def test_an_input_is_forgotten_where_only_the_checked_rows_still_hold_it(project
 
 
 @pytest.mark.engines("duckdb")
+def test_the_inputs_that_a_former_runtime_stored_go_though_the_predictions_are_a_view(project):
+    fitted(project)
+    project.load("customers", customers())
+    for settings in ("runtime: native", "materialized: view"):
+        configure(project, f"history: false, {settings}")
+        project.dbt("run")
+    assert project.table("churn__computed").num_rows
+    assert "until the next build" not in project.insitu("forget", "id=42", "--yes").stdout
+    assert not project.table("churn__computed").num_rows and project.table("churn__predictions").num_rows
+
+
+@pytest.mark.engines("duckdb")
 def test_every_generated_node_is_known_by_its_name_once_its_entry_is_removed(project):
     write_shop(project, forecast=True)
     config = project.read("insitu.yml").replace("in_dbt: false", "retrain: {when: drift}")

@@ -28,9 +28,8 @@ def hidden_conditions(search: EntrySearch, kind: str, table: SearchedTable) -> l
         return _in_settled(search, table)
     if kind == "computed":
         # It has the inputs of each row and no key. Every build fills it anew, but a view reads it meanwhile.
-        is_needed = search.has_view("predictions")
         holds_them = any(each.count(found) for each in search.sources for found in search.conditions(each))
-        return [EVERY_ROW] * (holds_them and not is_needed)
+        return [EVERY_ROW] * (holds_them and not search.view_reads_computed)
     return None
 
 

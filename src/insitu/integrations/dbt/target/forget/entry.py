@@ -35,10 +35,11 @@ class EntrySearch:
         found = (table for own, table in self.tables.items() if own.kind in kinds and not own.is_copy)
         return next(found, None)
 
-    def has_view(self, kind: str) -> bool:
-        return any(
-            (own.entry, own.kind, own.is_view) == (self.name, kind, True) for own in self._inventory.tables
-        )
+    @property
+    def view_reads_computed(self) -> bool:
+        """Whether the predictions are a view of `__computed`, which a model in SQL no longer builds."""
+        views = {(own.entry, own.kind) for own in self._inventory.tables if own.is_view}
+        return (self.name, "predictions") in views and not (self.model and self.model.runtime == "sql")
 
     @cached_property
     def key(self) -> Sequence[str]:

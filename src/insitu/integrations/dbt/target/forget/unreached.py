@@ -95,7 +95,7 @@ def _of_entry(search: EntrySearch) -> Iterator[str]:
             f"{history.name} keeps {rows:,} rows of the same {key} with another {columns}. "
             "If those are the person's too, forget them by that key."
         )
-    if search.of_kind("computed") and search.has_view("predictions"):
+    if search.of_kind("computed") and search.view_reads_computed:
         yield f"{name}__computed has each row's inputs, without a key, until the next build."
     if search.of_kind("computed") and not (search.model and search.model.runtime == "native"):
         yield f"The versions of {name} that run in Python may hold training rows, without their keys."
