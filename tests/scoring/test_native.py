@@ -175,11 +175,14 @@ def test_kept_columns_keep_duckdbs_own_types_and_their_order():
     connection, model, rows = duckdb.connect(), fitted("forest"), shoppers()[0]
     connection.register("shoppers", rows)
     own = "uuid() AS token, CAST(-12345678901234567890123 AS HUGEINT) AS large, [age] AS ages, now() AS seen"
+    own += f", TIMETZ '12:00:00+02' AS noon, [BIT '101'] AS bits, UHUGEINT '{2**128 - 1}' AS largest"
     connection.execute(f"CREATE TABLE wide AS SELECT *, {own} FROM shoppers")
-    keep = ["token", "large", "ages", "seen", "city"]
+    keep = ["token", "large", "ages", "seen", "city", "noon", "bits", "largest"]
     model.score(connection, "wide", into="scores", keep=keep, runtime="native")
     before, after = (connection.table(name).select(*keep) for name in ("wide", "scores"))
-    assert (after.types, after.to_arrow_table()) == (before.types, before.to_arrow_table())
+    assert after.types == before.types
+    as_text = "CAST(COLUMNS(*) AS VARCHAR)"
+    assert after.project(as_text).fetchall() == before.project(as_text).fetchall()
 
 
 def test_intervals_are_computed_from_the_loops_sums():

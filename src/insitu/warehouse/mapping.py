@@ -1,6 +1,7 @@
 """Runs a Python function over a query's rows inside the engine, a batch at a time."""
 
 import mmap
+import re
 import tempfile
 import uuid
 from collections.abc import Callable, Iterator, Sequence
@@ -14,6 +15,8 @@ from pyarrow import compute
 from insitu.warehouse.workers import BatchFunction, portable
 
 BATCH_ROWS = 100_000
+# DuckDB's types whose values Arrow would change or refuse. They pass through it as text.
+_LOST_IN_ARROW = re.compile(r"\b(BIT|BIGNUM|U?HUGEINT|TIME WITH TIME ZONE)\b")
 
 
 @dataclass(frozen=True)
@@ -42,7 +45,11 @@ def map_on_duckdb(
     """The results wait in a temporary file, since a connection runs one query at a time."""
     (threads,) = connection.sql("SELECT current_setting('threads')").fetchall()[0]
     rows, name = connection.sql(work.select(sql)), _new_name()
-    batches = pa.RecordBatchReader.from_stream(rows.arrow(BATCH_ROWS))
+    sent = [
+        f"CAST({each} AS VARCHAR) AS {each}" if _LOST_IN_ARROW.search(str(kind)) else each
+        for each, kind in zip(rows.columns, rows.types, strict=True)
+    ]
+    batches = pa.RecordBatchReader.from_stream(rows.project(", ".join(sent)).arrow(BATCH_ROWS))
     fields = [*map(batches.schema.field, work.kept), *(pa.field(each, pa.float64()) for each in work.gives)]
     with tempfile.TemporaryFile() as file:
         with pa.ipc.new_stream(file, schema := pa.schema(fields)) as writer:
