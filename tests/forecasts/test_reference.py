@@ -48,7 +48,7 @@ def assert_matches_reference(built, values, **known):
     assert_same(earlier.to_numpy(), refitted[: len(earlier), earlier.columns])
 
 
-@pytest.mark.engines("duckdb", "postgres")
+@pytest.mark.engines("duckdb", "postgres", "trino")
 @pytest.mark.parametrize("period", SHAPES)
 def test_every_period_matches_the_reference(engine, period):
     length, cycle, horizon = SHAPES[period]

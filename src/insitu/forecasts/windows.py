@@ -92,8 +92,8 @@ class WindowChain:
 
     def before(self, aggregate: str, rows: int | None = None, stride: int = 1) -> str:
         """Returns an aggregate over so many earlier rows, or all of them, that are `stride` periods apart."""
-        name = f"previous_{rows}" if rows else "earlier"
-        return f"{aggregate} {self._over(name, _rows(rows, '1 PRECEDING'), stride)}"
+        over = self._over(f"previous_{rows}" if rows else "earlier", _rows(rows, "1 PRECEDING"), stride)
+        return self._sliding(aggregate, over) if rows else f"{aggregate} {over}"
 
     def long_before(self, aggregate: str, periods: int) -> str:
         """Returns an aggregate over the rows that are at least so many periods back."""
@@ -101,11 +101,12 @@ class WindowChain:
 
     def through(self, aggregate: str, periods: int) -> str:
         """Returns an aggregate over so many rows, up to and with this one."""
-        return f"{aggregate} {self._over(f'last_{periods}', _rows(periods - 1, 'CURRENT ROW'))}"
+        return self._sliding(aggregate, self._over(f"last_{periods}", _rows(periods - 1, "CURRENT ROW")))
 
     def around(self, aggregate: str, periods: int) -> str:
         """Returns an aggregate over this row and so many on either side."""
-        return f"{aggregate} {self._over(f'around_{periods}', _rows(periods, f'{periods} FOLLOWING'))}"
+        over = self._over(f"around_{periods}", _rows(periods, f"{periods} FOLLOWING"))
+        return self._sliding(aggregate, over)
 
     def overall(self, aggregate: str) -> str:
         """Returns an aggregate over the whole series."""
@@ -120,6 +121,13 @@ class WindowChain:
         """Returns the weighted sum over the earlier rows that meet a condition."""
         term = weight if expression == "1" else f"{weight} * {expression}"
         return self.before(f"SUM(CASE WHEN {condition} THEN {term} END)" if condition else f"SUM({term})")
+
+    def _sliding(self, aggregate: str, over: str) -> str:
+        """Makes a sum or mean of zeros exactly 0, or a later step would divide by its rounding error."""
+        function, term = aggregate.removesuffix(")").split("(", 1)
+        if function not in ("SUM", "AVG") or "subtracts_in_frames" not in self.context.dialect.traits:
+            return f"{aggregate} {over}"
+        return f"({aggregate} {over} * SIGN(COUNT(NULLIF({term}, 0)) {over}))"
 
     def _over(self, name: str, frame: str, stride: int = 1) -> str:
         keys = self.context.keys

@@ -61,7 +61,14 @@ BIGQUERY = Dialect(
         to_position="CAST({0} AS INT64)",
     ),
     traits=frozenset(
-        {"adds_columns_together", "keeps_snapshots", "names_windows", "python_models", "raises_out_of_range"}
+        {
+            "adds_columns_together",
+            "keeps_snapshots",
+            "names_windows",
+            "python_models",
+            "raises_out_of_range",
+            "subtracts_in_frames",
+        }
     ),
     # A query may be 1 MB, but a view only 256 K characters.
     budget=Budget(text_bytes=240_000, tree_splits=6_000, steps=60, columns=10_000),

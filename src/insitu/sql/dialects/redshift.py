@@ -59,7 +59,7 @@ REDSHIFT = Dialect(
         text_replace_pattern="REGEXP_REPLACE({0}, {1}, {2}, 1, 'p')",
         text_matches="REGEXP_INSTR({0}, {1}, 1, 1, 0, 'p') > 0",
     ),
-    traits=frozenset({"commits", "keeps_snapshots", "raises_out_of_range"}),
+    traits=frozenset({"commits", "keeps_snapshots", "raises_out_of_range", "subtracts_in_frames"}),
     # A statement may be 16 MB and a table 1,600 columns. Each statement is compiled to machine code.
     budget=Budget(text_bytes=4_000_000, tree_splits=10_000, steps=100, columns=1_600),
     text_escapes=(("\\", "\\\\"), ("'", "''")),

@@ -63,7 +63,9 @@ SNOWFLAKE = Dialect(
         # REGEXP_LIKE must match the whole text.
         text_matches="REGEXP_INSTR({0}, {1}) > 0",
     ),
-    traits=frozenset({"keeps_snapshots", "python_models", "raises_out_of_range", "reduces_lists"}),
+    traits=frozenset(
+        {"keeps_snapshots", "python_models", "raises_out_of_range", "reduces_lists", "subtracts_in_frames"}
+    ),
     # A statement past 1 MB runs, but is logged in part and cannot be retried.
     budget=Budget(text_bytes=950_000, tree_splits=10_000, steps=100, columns=1_000),
     text_escapes=(("\\", "\\\\"), ("'", "''")),

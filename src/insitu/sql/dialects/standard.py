@@ -220,6 +220,7 @@ TRAITS = {
     "commits": "The dbt adapter opens a transaction for a materialization, which must commit it.",
     "pays_per_branch": "Each WHEN that rows reach costs far more than arithmetic, and overflow is no error.",
     "carries_nan": "Scoring raises no error for NaN, and any number can be cast straight to a double.",
+    "subtracts_in_frames": "A sliding sum subtracts each row that leaves, or is not known to add afresh.",
     "sums_following_rows": "A window frame may end at UNBOUNDED FOLLOWING at no extra cost.",
     "reduces_lists": "The {1} of `add_narrow` may list many terms, so that a long sum is not nested.",
     "walks_arrays": "A large constant array costs little to plan, and is not copied for each row.",

@@ -49,7 +49,7 @@ TRINO = Dialect(
         quantile=interpolated("ARRAY_SORT(ARRAY_AGG({0}))[CAST(# AS BIGINT) + 1]"),
         text_piece="IF({0} IS NOT NULL, COALESCE(SPLIT_PART({0}, {2}, {1}), ''))",
     ),
-    traits=frozenset({"commits", "names_windows"}),
+    traits=frozenset({"commits", "names_windows", "subtracts_in_frames"}),
     # Trino takes 1,000,000 characters, Athena 262,144 bytes.
     budget=Budget(text_bytes=240_000, tree_splits=4_000, steps=100, columns=1_000, inlined_selects=150),
 )
