@@ -71,7 +71,7 @@ def test_a_rows_identity_outlasts_a_change_of_type_or_zone(engine, zone):
         **dict.fromkeys(["small", "large", "words", "fixed", "floating"], md5(7)),
         **dict.fromkeys(["dated", "plain", "zoned"], md5(1710028800000000)),
         "flag": md5("true"),
-        "half": md5(1.5),
+        "half": md5("1.5E0" if engine.name == "trino" else 1.5),  # A fraction is as the engine prints it.
     }
 
 

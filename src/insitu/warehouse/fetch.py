@@ -30,6 +30,7 @@ _POSTGRES_TYPES = {
 _FAMILY_TYPES = {
     "small_integer": pa.int64(),
     "integer": pa.int64(),
+    "decimal": pa.decimal128(38, 9),
     "number": pa.float64(),
     "boolean": pa.bool_(),
     "text": pa.string(),
