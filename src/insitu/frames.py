@@ -49,7 +49,8 @@ class Table:
 
     def holds_times(self, name: str) -> bool:
         """Whether a column has a date or time type, or is of objects that are dates."""
-        if self._frame is not None and self._series(name).dtype != nw.Object:
+        # Some releases of narwhals do not know a time whose zone has an underscore, as America/New_York has.
+        if self._frame is not None and self._series(name).dtype not in (nw.Object, nw.Unknown):
             return self._series(name).dtype in (nw.Datetime, nw.Date)
         return isinstance(next((x for x in self._object_array(name) if x is not None), None), datetime.date)
 

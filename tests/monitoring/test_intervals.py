@@ -22,6 +22,7 @@ from insitu.scoring.runtimes.python_model import PythonModel
 from insitu.training.serving import load_scorer
 from insitu.training.settings import Serving
 from insitu.warehouse.runner import fetch_scores, input_table
+from tests.harness.releases import is_before
 from tests.monitoring.tables import on_quick_engines, store
 from tests.monitoring.test_performance import judged
 from tests.registry import shop
@@ -65,6 +66,7 @@ def covered(answers, outcomes, level):
     return (answers[f"lower_{level}"] <= outcomes) & (outcomes <= answers[f"upper_{level}"])
 
 
+@pytest.mark.xfail(is_before("sklearn", "1.7"), reason="at 95%, its trees close only a third of the gap")
 @pytest.mark.parametrize("level", [80, 95])
 def test_it_widens_for_hard_rows_and_is_narrower_than_one_width_for_all(level):
     rows = houses(30_000, 2)

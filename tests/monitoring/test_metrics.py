@@ -17,6 +17,7 @@ from insitu.monitoring.targets import JudgedTarget
 from insitu.monitoring.thresholds import Threshold
 from insitu.training.clusters import CLUSTERS, cluster_profiles, cluster_summaries, evaluate_clusters
 from insitu.training.metrics import evaluate, evaluate_in_sql
+from tests.harness.releases import is_before
 
 TARGETS = {
     "binary": JudgedTarget("binary", "prediction", ("No", "Yes"), ("probability",)),
@@ -127,6 +128,8 @@ def field(estimates, name):
 
 @pytest.mark.parametrize("kind", TARGETS)
 def test_weighted_metrics_and_their_baselines_equal_scikit_learns(kind):
+    if kind == "multiclass" and is_before("sklearn", "1.7"):
+        pytest.skip("scikit-learn has a Brier score for several classes from 1.7")
     rows = scored(kind)
     found = in_numpy(kind, rows, weights=rows.weight, **asked(kind))
     assert field(found, "value") == pytest.approx(scikit_learns(kind, rows), rel=1e-9)

@@ -139,7 +139,7 @@ def far_from_utc(engine):
 @pytest.mark.parametrize("kind", range(len(KEY_TYPES)), ids=KEY_TYPES)
 def test_keys_of_different_types_match_in_any_session_zone(engine, kind):
     keys = [dict(zip(("id", "as_of"), each, strict=True)) for each in KEY_TYPES.values()]
-    made = history((0, "v1", 1)).to_dict("list") | keys[kind]
+    made = dict(history((0, "v1", 1))) | keys[kind]
     known = keys[(kind + 1) % len(keys)] | {"churned": [True]}
     [row] = match(engine, made, known, key=("id", "as_of"), time="as_of", period="month")
     assert (row["batch_period"], row["actual"]) == (MIDNIGHT.date(), 1)

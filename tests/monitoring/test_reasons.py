@@ -40,6 +40,7 @@ from insitu.explain.settings import Reasons
 from insitu.explain.shown_values import shown_sql
 from insitu.sql.dialects import find_dialect
 from insitu.warehouse.runner import fetch_scores, input_table
+from tests.harness.releases import needs
 from tests.monitoring.listeners import AWKWARD, INPUTS, LEVELS, fitted, listeners
 
 FRESH = listeners(200, 1)
@@ -190,7 +191,11 @@ def test_several_classes_follow_lightgbm(options):
     ("booster", "target"),
     [
         (CatBoostRegressor(8, depth=6, **QUIET), lambda rows: rows.risk),
-        (CatBoostRegressor(8, depth=4, grow_policy="Lossguide", **QUIET), lambda rows: rows.risk),
+        pytest.param(
+            CatBoostRegressor(8, depth=4, grow_policy="Lossguide", **QUIET),
+            lambda rows: rows.risk,
+            marks=needs("catboost", "1.2.6", "1.2.5 grows trees whose own values do not add up"),
+        ),
         (CatBoostClassifier(8, depth=4, one_hot_max_size=4, **QUIET), lambda rows: rows.churned),
         (CatBoostClassifier(5, depth=4, **QUIET), three_classes),
         # Combinations of columns appear only from 200 iterations.

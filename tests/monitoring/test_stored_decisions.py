@@ -13,6 +13,7 @@ import pytest
 import insitu
 from insitu.registry.artifacts import Artifact
 from insitu.scoring.runtimes.python_model import PythonModel
+from tests.harness.releases import stored_under_sklearn_1_9
 from tests.monitoring.test_thresholds import assert_decided
 from tests.registry.test_format import restore
 
@@ -36,6 +37,7 @@ def test_a_saved_model_gives_its_recorded_bounds(tmp_path):
     assert_recorded_answers(model, STORED["saved"])
 
 
+@stored_under_sklearn_1_9
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", STORED["in_python"])
 def test_a_version_that_runs_in_python_gives_its_recorded_answers(kind):

@@ -16,6 +16,7 @@ import pytest
 
 from insitu.integrations.dbt.project import Project
 from insitu.integrations.dbt.target.run_dbt import run_dbt
+from tests.harness.releases import is_before
 from tests.onboarding.pages import contents, insitu, query
 
 NAMES = ["id", "joined", "plan", "spend", "visits", "active", "churn"]
@@ -93,7 +94,9 @@ REFUSED = {
     CLEAN.replace("churn", "churned"): "Did you mean 'churned'?",
     CLEAN.replace("yes", "NA", 1): "--missing 'NA'",
     CLEAN.replace("yes", "YES", 12): "Spell them alike",
-    dated("%Y-%m-%d 10:00").replace("10:00", "10:00+02:00", 1): "with no time zone",
+    dated("%Y-%m-%d 10:00").replace("10:00", "10:00+02:00", 1): (
+        "not a date like its others" if is_before("duckdb", "1.5") else "with no time zone"
+    ),
     CLEAN.replace("yes", "no"): "the same value in every row",
 }
 

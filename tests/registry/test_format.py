@@ -21,6 +21,7 @@ from insitu.training.comparison import measure_on_holdout
 from insitu.training.definitions import changed_features
 from insitu.training.serving import load_scorer
 from insitu.training.upkeep import bring_up_to_date
+from tests.harness.releases import stored_under_sklearn_1_9
 from tests.registry.shop import configure, held_out_by_hash, new_registry, plan, sales, source, stock, trained
 from tests.registry.test_definitions import shop_tables
 from tests.registry.test_lifecycle import KEY, served, versions
@@ -93,6 +94,7 @@ def test_the_training_node_brings_a_registry_of_format_1_up_to_date(duck, new_pr
     assert found == {version: set(map(md5, fitted.store, fitted.week)) for version in STORED["predictions"]}
 
 
+@stored_under_sklearn_1_9
 def test_a_python_version_of_format_1_answers_and_gains_its_records(duck):
     registry, model = restored(duck, IN_PYTHON), {"runtime": "python", "key": ["store", "day"]}
     settings, champion = plan("logistic", model, target="band"), registry.history().champion
@@ -122,6 +124,7 @@ def test_a_python_version_of_format_1_answers_and_gains_its_records(duck):
     }
 
 
+@stored_under_sklearn_1_9
 def test_stored_records_still_match_their_rows_and_definitions(duck):
     registry, rows = restored(duck, WITH_RECORDS), customers()[lambda rows: rows.week <= 12]
     model = {"runtime": "python", "key": ["store", "day"]}

@@ -108,7 +108,7 @@ def _settings_to_repeat(stopped: Any) -> dict[str, Any]:
             )
         case "lightgbm":
             rounds = stopped.best_iteration_ or stopped.n_iter_
-            others = {name: 0 for name in _STOPPING_SETTINGS[library] if name in settings}
+            others = {name: None for name in _STOPPING_SETTINGS[library] if name in settings}
         case "catboost":
             # Its default rate of learning depends on the number of trees.
             rounds, others = stopped.tree_count_, {"use_best_model": False}

@@ -173,7 +173,7 @@ def test_the_parts_of_a_time_are_those_of_its_zone(zone):
     def prepare(d):
         local, berlin = d.at_.dt, d.at_.dt.tz_convert("Europe/Berlin").dt
         parts = [local.hour, local.minute, local.day, local.isocalendar().week, berlin.hour]
-        return pd.concat([*parts, d.at_.apply(lambda time: time.weekday())], axis=1).to_numpy(float)
+        return pd.concat([*parts, d.at_.apply(lambda time: time.weekday())], axis=1).astype(float)
 
     # Each half hour around the changes of clocks in spring, and the last microsecond before each.
     times = pd.date_range("2024-03-09", "2024-04-08", freq="30min", tz="UTC").as_unit("us")
