@@ -8,6 +8,9 @@ corrects a few recent labels.
 
 dated   the key holds the day, and every prediction gets its own label a week later
 timed   the key is the customer alone, who gets a label with `labels.time` every 30 days
+
+The floor is what a build would still cost if it kept its outcomes and closed periods, and paid nothing for
+today's rows. It is that of the history's snapshot, and of the two statements in `FLOOR`.
 """
 
 import argparse
@@ -36,6 +39,14 @@ models:
 LAYOUTS = {
     "dated": {"key": "[id, as_of]", "label_time": "", "labelled": "TRUE"},
     "timed": {"key": "id", "label_time": ", time: as_of", "labelled": "(id + ago) % 30 = 0"},
+}
+FLOOR = {
+    # The cheapest way to notice that an old label was corrected or deleted.
+    "digest": "SELECT as_of, SUM(HASHINT8(2 * id + churned)) FROM {schema}.truth GROUP BY as_of",
+    # The AUC and the deciles for all time need every score in order, so periods cannot be added up.
+    "ranks": """SELECT SUM(positives * lower_rows) FROM (
+  SELECT SUM(actual) AS positives, SUM(COUNT(*)) OVER (ORDER BY score) AS lower_rows
+  FROM {schema}.m__outcomes GROUP BY score) AS tied""",
 }
 
 
@@ -129,6 +140,15 @@ def server_clock(engine):
     return clock
 
 
+def floor(project, clock):
+    spent = {}
+    for name, sql in FLOOR.items():
+        started = clock()
+        project.query(sql)
+        spent[name] = clock() - started
+    return spent
+
+
 def measure(layout, keys, days):
     with ExitStack() as cleanup:
         engine = ENGINES["postgres"](cleanup)
@@ -136,7 +156,8 @@ def measure(layout, keys, days):
         folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
         project = yesterdays_project(folder, engine, layout, keys, days)
         load_today(project, layout, keys)
-        spent = cpu_by_node(project, server_clock(engine), "build")
+        clock = server_clock(engine)
+        spent = cpu_by_node(project, clock, "build")
         [counts] = project.query(
             "SELECT (SELECT COUNT(*) FROM {schema}.m__outcomes) AS outcomes, "
             "(SELECT COUNT(*) FROM {schema}.truth) AS labels, "
@@ -144,7 +165,9 @@ def measure(layout, keys, days):
         ).to_pylist()
         assert len(set(counts.values())) == 1, counts
         print(f"{layout}, {keys:,} keys, {days:,} days, {counts['labels']:,} labels", end=": ")
-        print(f"{sum(spent.values()):.1f} server CPU s ({largest(spent)})", flush=True)
+        print(f"{sum(spent.values()):.1f} server CPU s ({largest(spent)})")
+        least = floor(project, clock) | {"m__history": spent["m__history"]}
+        print(f"  floor: {sum(least.values()):.1f} ({largest(least)})", flush=True)
 
 
 def main():
